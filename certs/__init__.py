@@ -1,0 +1,1 @@
+"""The CA and serving certificate of the webhook."""

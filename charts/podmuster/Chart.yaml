@@ -1,0 +1,3 @@
+apiVersion: v2
+name: podmuster
+version: 0.1.0

@@ -1,0 +1,96 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import click
+from msgspec import Struct
+
+from podmuster import values
+from podmuster.membership import Conventions
+
+F = TypeVar("F", bound=Callable[..., Any])
+S = TypeVar("S", bound=Struct)
+
+
+class Duration(click.ParamType[int]):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return values.duration(str(value))
+        except ValueError as error:
+            self.fail(f"{value!r}: {error}. Example: 90s", param, ctx)
+
+
+def bundle(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def settings_from(settings: type[S], options: Mapping[str, Any]) -> S:
+    """Build a settings struct from the options that are named as its fields."""
+    return settings(**{field: options[field] for field in settings.__struct_fields__ if field in options})
+
+
+cluster_options = bundle(
+    click.option("--kubeconfig", metavar="FILE", help="The kubeconfig to use, instead of KUBECONFIG or the default."),
+    click.option("--context", help="The kubeconfig context to use."),
+    click.option("--as", "user", metavar="USER", help="Act as this user."),
+)
+
+log_level_option = click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
+    help="The least severe messages to log.",
+)
+
+_conventions = Conventions()
+convention_options = bundle(
+    click.option(
+        "--index-base", type=click.IntRange(0, 1), default=_conventions.index_base, help="The first index of a job."
+    ),
+    click.option(
+        "--default-scheduler", default=_conventions.default_scheduler, help="Scheduler whose pods podmuster admits."
+    ),
+    click.option(
+        "--coscheduling-scheduler",
+        default=_conventions.coscheduling_scheduler,
+        help="Scheduler name that hands a gang to coscheduling.",
+    ),
+    click.option(
+        "--volcano-scheduler",
+        default=_conventions.volcano_scheduler,
+        help="Scheduler name that hands a gang to Volcano.",
+    ),
+)
+
+policy_options = bundle(
+    click.option("--backfill/--no-backfill", default=True, help="Let jobs that fit pass one that is blocked."),
+    click.option(
+        "--reserve-after",
+        type=Duration(),
+        default="60s",
+        help="How long a blocked job waits before nodes are reserved.",
+    ),
+    click.option("--autoscaled", is_flag=True, help="Release complete gangs without node fit, so that the pool grows."),
+)
+
+controller_options = bundle(
+    convention_options,
+    policy_options,
+    click.option(
+        "--max-owners", type=click.IntRange(1, 5000), default=500, help="The most pods listed as owners of a PodGroup."
+    ),
+    click.option(
+        "--podgroup-status/--no-podgroup-status",
+        default=True,
+        help="Keep PodGroup status. Turn it off where scheduler-plugins' own controller runs.",
+    ),
+    log_level_option,
+)

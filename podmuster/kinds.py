@@ -1,0 +1,38 @@
+"""The kinds of API object that podmuster handles, and their paths."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+
+class Kind(NamedTuple):
+    api_version: str
+    name: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        """With no namespace: the path of a cluster-scoped object, or of the list across all namespaces."""
+        root = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
+        parts = (["namespaces", namespace] if namespace else []) + [self.plural, name, subresource]
+        return "/".join([root, *(quote(part, safe="") for part in parts if part)])
+
+
+PODS = Kind("v1", "Pod", "pods")
+NODES = Kind("v1", "Node", "nodes")
+NAMESPACES = Kind("v1", "Namespace", "namespaces")
+EVENTS = Kind("v1", "Event", "events")
+SECRETS = Kind("v1", "Secret", "secrets")
+RESOURCE_QUOTAS = Kind("v1", "ResourceQuota", "resourcequotas")
+JOBS = Kind("batch/v1", "Job", "jobs")
+STATEFUL_SETS = Kind("apps/v1", "StatefulSet", "statefulsets")
+LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases")
+CRDS = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+MUTATING_WEBHOOKS = Kind(
+    "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"
+)
+VALIDATING_WEBHOOKS = Kind(
+    "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"
+)
+POD_GROUPS = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
+VOLCANO_POD_GROUPS = Kind("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups")
+JOB_QUOTAS = Kind("podmuster.io/v1alpha1", "JobQuota", "jobquotas")
+QUEUES = Kind("podmuster.io/v1alpha1", "Queue", "queues")

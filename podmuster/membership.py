@@ -1,0 +1,67 @@
+"""Whether a pod is managed, which job it belongs to, and who holds its gang."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from podmuster import keys
+from podmuster.names import name_for_job
+from podmuster.terms import Terms
+
+_COSCHEDULING_LABELS = (keys.COSCHEDULING_GROUP, keys.OLD_COSCHEDULING_GROUP)
+
+
+class Holder(StrEnum):
+    """Who decides when a pod starts."""
+
+    PODMUSTER = "podmuster"
+    COSCHEDULING = "coscheduling"
+    VOLCANO = "volcano"
+    OTHER = "other"
+
+
+class Conventions(Struct, frozen=True):
+    """Settings on which the webhook and the controller must agree."""
+
+    index_base: int = 0
+    default_scheduler: str = "default-scheduler"
+    coscheduling_scheduler: str = "scheduler-plugins-scheduler"
+    volcano_scheduler: str = "volcano"
+
+    def holder(self, scheduler_name: str) -> Holder:
+        return {
+            self.default_scheduler: Holder.PODMUSTER,
+            self.coscheduling_scheduler: Holder.COSCHEDULING,
+            self.volcano_scheduler: Holder.VOLCANO,
+        }.get(scheduler_name or "default-scheduler", Holder.OTHER)
+
+
+class Membership(Struct, frozen=True, gc=False):
+    job: str  # the name of the job's JobQuota
+    group: str | None
+    holder: Holder
+    makes_group: bool  # podmuster writes the PodGroup; if not, a chart or an operator brings it, or there is none
+    indexed: bool
+
+
+def membership(
+    terms: Terms, labels: Mapping[str, str], job_name: str | None, scheduler_name: str, conventions: Conventions
+) -> Membership | None:
+    """The place of a pod in a managed namespace, or None if it has none. job_name is the Job that controls it."""
+    if labels.get(keys.MANAGED, "").lower() == "false":
+        return None
+    holder = Holder.OTHER if keys.KUEUE_QUEUE in labels else conventions.holder(scheduler_name)
+    indexed = job_name is not None if terms.index is None else terms.index
+    if terms.group:
+        declares = terms.min_member is not None or terms.min_resources is not None
+        theirs = terms.group_key in _COSCHEDULING_LABELS or (terms.group_key == keys.VOLCANO_GROUP and bool(job_name))
+        return Membership(
+            terms.group, terms.group, holder, holder != Holder.OTHER and (declares or not theirs), indexed
+        )
+    if job_name is None:
+        return None
+    name = name_for_job(job_name)
+    if terms.min_member is None:
+        return Membership(name, None, holder, False, indexed)
+    return Membership(name, name, holder, holder != Holder.OTHER, indexed)

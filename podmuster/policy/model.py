@@ -1,0 +1,201 @@
+"""What goes into the policy and what comes out. Records are immutable; times are seconds since the epoch."""
+
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from podmuster.quantity import Resources
+from podmuster.reasons import Wait
+
+DEFAULT_SCHEDULE_TIMEOUT = 300
+
+
+class Settings(Struct, frozen=True):
+    backfill: bool = True
+    reserve_after: float = 60
+    autoscaled: bool = False
+
+
+class JobKey(NamedTuple):
+    namespace: str
+    name: str
+
+
+class Taint(Struct, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Toleration(Struct, frozen=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class Requirement(Struct, frozen=True):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class NodeTerm(Struct, frozen=True, rename="camel", omit_defaults=True):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    address: str  # "" for every address
+    port: int
+
+
+class Shape(Struct, frozen=True, cache_hash=True):
+    """All that decides which nodes a pod fits. Pods of one shape are interchangeable."""
+
+    requests: tuple[tuple[str, int], ...]  # sorted, with no zeros and without the pod slot
+    node_selector: tuple[tuple[str, str], ...] = ()
+    node_terms: tuple[NodeTerm, ...] | None = None  # required node affinity, our own steering included
+    tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    unmodelled: bool = False  # has pod affinity, spread, volume claims or device claims
+
+
+class Node(Struct, frozen=True):
+    name: str
+    allocatable: Resources  # without "pods", the node has no limit on pod slots
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    schedulable: bool = True  # Ready and not cordoned
+
+
+class Queue(Struct, frozen=True):
+    name: str
+    weight: float = 1
+    limit: Resources = {}
+    namespaces: tuple[str, ...] = ()  # who may use it, and does by default; if empty, anyone who names it
+    autoscaled: bool = False
+
+
+class PodState(Enum):
+    GATED = auto()  # ours to release
+    RELEASED = auto()  # about to be bound
+    BOUND = auto()
+
+
+class Pod(Struct, frozen=True, gc=False):
+    """An unfinished member of a job. Pods that cannot be released yet (another gate, no free index) are left out."""
+
+    uid: str
+    shape: Shape
+    state: PodState
+    created: float
+    node: str | None = None  # where it is bound, or, if RELEASED, where the plan put it if that is remembered
+    since: float | None = None  # when it was released or, if BOUND, started
+    max_runtime: int | None = None
+    preemptible: bool = False
+    replaceable: bool = False
+    driver: bool = False
+    endless: bool = False  # of a ReplicaSet or StatefulSet
+    terminating: bool = False  # holds its room, but is no member any more
+    pinned: bool = False  # released with steering that names the nodes it may use
+    unschedulable: bool = False  # kube-scheduler has tried it and failed
+
+
+class Occupant(Struct, frozen=True, gc=False):
+    """A pod that takes room and is not ours to admit or evict."""
+
+    uid: str
+    shape: Shape
+    node: str | None  # None: about to be bound
+    namespace: str | None = None  # set if it counts toward that managed namespace's tenant
+    ends: float | None = None
+    endless: bool = False  # of a Deployment, StatefulSet or DaemonSet, or static
+    terminating: bool = False
+
+
+class Reservation(Struct, frozen=True, rename="camel", omit_defaults=True):
+    nodes: tuple[str, ...]
+    since: float  # its seniority
+    start: float | None = None
+
+
+class Run(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """The policy's memory of a job, stored in its JobQuota. It can be lost, or lag behind the pods."""
+
+    admitted_at: float | None = None
+    backfilled: bool = False
+    reservation: Reservation | None = None
+
+
+class Claim(Struct, frozen=True):
+    """A hand-written JobQuota: room asked for before any pod exists."""
+
+    replicas: int
+    min_replicas: int
+    shape: Shape
+    max_runtime: int | None = None
+
+
+class Job(Struct, frozen=True):
+    key: JobKey
+    arrival: float
+    pods: tuple[Pod, ...] = ()  # in the order in which gated ones should be released
+    min_member: int = 1  # drivers not counted
+    succeeded: int = 0  # members of this run, drivers not counted
+    min_resources: Resources = {}
+    queue: str | None = None
+    fallback_queue: str | None = None  # used if queue is None and such a Queue exists
+    priority: int = 0
+    schedule_timeout: int = DEFAULT_SCHEDULE_TIMEOUT
+    claim: Claim | None = None
+    obstacle: Wait | None = None  # the caller's reason not to release anything of it
+    run: Run = Run()
+
+
+class Release(Struct, frozen=True):
+    job: JobKey
+    uid: str
+    node: str | None  # where the plan puts it; None if autoscaled
+    only_nodes: tuple[str, ...] = ()  # steering: if any, the pod must use one of these
+    avoid_nodes: tuple[str, ...] = ()  # steering: the pod must use none of these
+    backfilled: bool = False
+
+
+class Cause(StrEnum):
+    RECLAIMED = "Reclaimed"
+    OVERRAN = "Overran"
+    RESERVED_ROOM = "ReservedRoom"
+    FAILED_START = "FailedStart"
+
+
+class Eviction(Struct, frozen=True):
+    job: JobKey
+    uid: str
+    cause: Cause
+    message: str
+
+
+class Standing(Struct, frozen=True):
+    """Where a job stands in a plan."""
+
+    admitted: bool
+    queue: str | None  # the Queue that it is in, if any
+    allocated: Resources  # released and held room
+    wait: Wait | None = None  # also set for an admitted job that has pods waiting or unschedulable
+    estimated_start: float | None = None
+
+
+class Share(Struct, frozen=True):
+    """Where a tenant stands in a plan."""
+
+    name: str
+    is_queue: bool  # if not, a namespace
+    weight: float
+    share: float  # dominant share, 0 to 1
+    fair_share: float  # its weight's part among the tenants that use or want room
+    used: Resources
+    waiting: int
+    admitted: int

@@ -1,0 +1,35 @@
+"""The fixed list of reasons for which a job waits."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Reason(StrEnum):
+    # The job is not ready to be admitted.
+    MEMBERS_MISSING = "MembersMissing"
+    ORDERED_START = "OrderedStart"
+    RESOURCE_QUOTA = "ResourceQuota"
+    INDEX_HELD = "IndexHeld"
+    SUSPENDED = "Suspended"
+    POD_GROUP_MISSING = "PodGroupMissing"
+    QUEUE_MISSING = "QueueMissing"
+    QUEUE_FORBIDDEN = "QueueForbidden"
+    # The job is ready, and there is no room for it.
+    QUEUE_LIMIT = "QueueLimit"
+    TOO_LARGE = "TooLarge"
+    NO_ROOM = "NoRoom"
+    BEHIND_OTHERS = "BehindOthers"
+    ROOM_RESERVED = "RoomReserved"
+    DRIVER_LIMIT = "DriverLimit"
+    RECLAIMING = "Reclaiming"
+    # The job was released, and did not start.
+    UNSCHEDULABLE = "Unschedulable"
+    REQUEUED = "Requeued"
+    # Another scheduler or queue decides.
+    HANDED_OFF = "HandedOff"
+
+
+class Wait(Struct, frozen=True):
+    reason: Reason
+    message: str  # the cause, with numbers

@@ -1,0 +1,86 @@
+"""What a pod or a template declares in its annotations. The webhook and the controller read it the same way."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+
+from podmuster import keys, values
+from podmuster.quantity import Resources
+
+T = TypeVar("T")
+
+
+class Problem(Struct, frozen=True):
+    """A value that cannot be read."""
+
+    key: str
+    value: str
+    cause: str
+    example: str
+
+    def __str__(self) -> str:
+        shown = self.value if len(self.value) <= 80 else self.value[:80] + "..."
+        return f"{self.key}: {shown!r} is not valid: {self.cause}. Example: {self.example}"
+
+
+class Terms(Struct, frozen=True, gc=False):
+    """Declared values. None is "not declared", which is also what a value with a problem reads as."""
+
+    group: str | None = None
+    group_key: str | None = None
+    min_member: int | Literal["all"] | None = None
+    min_resources: Resources | None = None
+    queue: str | None = None
+    volcano_queue: str | None = None
+    max_runtime: int | None = None
+    preemptible: bool = False
+    index: bool | None = None
+    index_base: int | None = None
+    problems: tuple[Problem, ...] = ()
+
+
+def read_terms(annotations: Mapping[str, str], labels: Mapping[str, str]) -> Terms:
+    """Never raises: the webhook refuses a pod with problems, but the controller meets pods that bypassed it."""
+    problems: list[Problem] = []
+
+    def first(source: Mapping[str, str], parse: Callable[[str], T], example: str, *candidates: str) -> T | None:
+        key = next((key for key in candidates if key in source), None)
+        if key is None:
+            return None
+        try:
+            return parse(values.bare(source[key]))
+        except ValueError as error:
+            problems.append(Problem(key, source[key], str(error), example))
+            return None
+
+    group = group_key = None
+    for source, key, parse in (
+        (annotations, keys.GROUP, values.name),
+        (annotations, keys.VOLCANO_GROUP, values.foreign_name),
+        (labels, keys.COSCHEDULING_GROUP, values.foreign_name),
+        (labels, keys.OLD_COSCHEDULING_GROUP, values.foreign_name),
+        (labels, keys.SPARK_APP, values.foreign_name),
+    ):
+        # Other systems read an empty value of their keys as no group.
+        if source.get(key) or (key == keys.GROUP and key in source):
+            group = first(source, parse, "nightly-etl", key)
+            if group:
+                group_key = key
+                break
+
+    min_member_keys = (keys.MIN_MEMBER, keys.VOLCANO_MIN_MEMBER, keys.KUBE_BATCH_MIN_MEMBER)
+    min_resources_keys = (keys.MIN_RESOURCES, keys.VOLCANO_MIN_RESOURCES)
+    return Terms(
+        group=group,
+        group_key=group_key,
+        min_member=first(annotations, values.member_count, "4", *min_member_keys),
+        min_resources=first(annotations, values.resource_list, "cpu=4,memory=8Gi", *min_resources_keys),
+        queue=first(annotations, values.name, "research", keys.QUEUE),
+        volcano_queue=annotations.get(keys.VOLCANO_QUEUE, "").strip()[:253] or None,
+        max_runtime=first(annotations, values.run_time, "1h30m", keys.MAX_RUNTIME),
+        preemptible=first(annotations, values.boolean, "true", keys.PREEMPTIBLE) or False,
+        index=first(annotations, values.boolean, "true", keys.INDEX),
+        index_base=first(annotations, values.index_base, "1", keys.INDEX_BASE),
+        problems=tuple(problems),
+    )

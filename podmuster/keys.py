@@ -17,6 +17,9 @@ INDEX_BASE = "podmuster.io/index-base"
 
 # What podmuster writes.
 RUN = "podmuster.io/run"
+COMPLETIONS = "podmuster.io/completions"  # on a Job's template, as at creation: a pod's review does not show its Job
+PARALLELISM = "podmuster.io/parallelism"  # likewise, where min-member is `all`
+CONVERTED = "podmuster.io/converted"  # on a Job that podmuster made Indexed
 BACKFILLED = "scheduling.k8s.io/backfilled-task"
 INDEX_LABEL = "job-completions-index"
 INDEX_ENV = "JOB_COMPLETIONS_INDEX"
@@ -36,3 +39,11 @@ SPARK_APP = "spark-app-selector"
 SPARK_ROLE = "spark-role"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 NATIVE_INDEX = "batch.kubernetes.io/job-completion-index"
+
+# The annotations by which users ask for something.
+DECLARED = (GROUP, MIN_MEMBER, MIN_RESOURCES, QUEUE, MAX_RUNTIME, PREEMPTIBLE, INDEX, INDEX_BASE)
+ALSO_READ = (VOLCANO_GROUP, VOLCANO_MIN_MEMBER, KUBE_BATCH_MIN_MEMBER, VOLCANO_MIN_RESOURCES, VOLCANO_QUEUE)
+# Each of these gives one term; the first that is present counts.
+MIN_MEMBER_KEYS = (MIN_MEMBER, VOLCANO_MIN_MEMBER, KUBE_BATCH_MIN_MEMBER)
+MIN_RESOURCES_KEYS = (MIN_RESOURCES, VOLCANO_MIN_RESOURCES)
+COSCHEDULING_LABELS = (COSCHEDULING_GROUP, OLD_COSCHEDULING_GROUP)

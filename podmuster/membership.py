@@ -9,8 +9,6 @@ from podmuster import keys
 from podmuster.names import name_for_job
 from podmuster.terms import Terms
 
-_COSCHEDULING_LABELS = (keys.COSCHEDULING_GROUP, keys.OLD_COSCHEDULING_GROUP)
-
 
 class Holder(StrEnum):
     """Who decides when a pod starts."""
@@ -45,17 +43,23 @@ class Membership(Struct, frozen=True, gc=False):
     indexed: bool
 
 
+def opted_out(labels: Mapping[str, str]) -> bool:
+    return labels.get(keys.MANAGED, "").lower() == "false"
+
+
 def membership(
     terms: Terms, labels: Mapping[str, str], job_name: str | None, scheduler_name: str, conventions: Conventions
 ) -> Membership | None:
     """The place of a pod in a managed namespace, or None if it has none. job_name is the Job that controls it."""
-    if labels.get(keys.MANAGED, "").lower() == "false":
+    if opted_out(labels):
         return None
     holder = Holder.OTHER if keys.KUEUE_QUEUE in labels else conventions.holder(scheduler_name)
     indexed = job_name is not None if terms.index is None else terms.index
     if terms.group:
         declares = terms.min_member is not None or terms.min_resources is not None
-        theirs = terms.group_key in _COSCHEDULING_LABELS or (terms.group_key == keys.VOLCANO_GROUP and bool(job_name))
+        # Volcano's own jobs have group names too long for us; a second, renamed PodGroup would split their gang.
+        brought = job_name is not None or (holder == Holder.VOLCANO and terms.group_renamed)
+        theirs = terms.group_key in keys.COSCHEDULING_LABELS or (terms.group_key == keys.VOLCANO_GROUP and brought)
         return Membership(
             terms.group, terms.group, holder, holder != Holder.OTHER and (declares or not theirs), indexed
         )

@@ -29,6 +29,7 @@ class Terms(Struct, frozen=True, gc=False):
 
     group: str | None = None
     group_key: str | None = None
+    group_renamed: bool = False  # the name as written is not one that podmuster can use
     min_member: int | Literal["all"] | None = None
     min_resources: Resources | None = None
     queue: str | None = None
@@ -45,16 +46,17 @@ def read_terms(annotations: Mapping[str, str], labels: Mapping[str, str]) -> Ter
     problems: list[Problem] = []
 
     def first(source: Mapping[str, str], parse: Callable[[str], T], example: str, *candidates: str) -> T | None:
-        key = next((key for key in candidates if key in source), None)
-        if key is None:
-            return None
-        try:
-            return parse(values.bare(source[key]))
-        except ValueError as error:
-            problems.append(Problem(key, source[key], str(error), example))
-            return None
+        for key in candidates:
+            if key in source:
+                try:
+                    return parse(values.bare(source[key]))
+                except ValueError as error:
+                    problems.append(Problem(key, source[key], str(error), example))
+                    break
+        return None
 
     group = group_key = None
+    renamed = False
     for source, key, parse in (
         (annotations, keys.GROUP, values.name),
         (annotations, keys.VOLCANO_GROUP, values.foreign_name),
@@ -63,21 +65,20 @@ def read_terms(annotations: Mapping[str, str], labels: Mapping[str, str]) -> Ter
         (labels, keys.SPARK_APP, values.foreign_name),
     ):
         # Other systems read an empty value of their keys as no group.
-        if source.get(key) or (key == keys.GROUP and key in source):
+        if source.get(key, "").strip() or (key == keys.GROUP and key in source):
             group = first(source, parse, "nightly-etl", key)
             if group:
-                group_key = key
+                group_key, renamed = key, group != source[key]
                 break
 
-    min_member_keys = (keys.MIN_MEMBER, keys.VOLCANO_MIN_MEMBER, keys.KUBE_BATCH_MIN_MEMBER)
-    min_resources_keys = (keys.MIN_RESOURCES, keys.VOLCANO_MIN_RESOURCES)
     return Terms(
         group=group,
         group_key=group_key,
-        min_member=first(annotations, values.member_count, "4", *min_member_keys),
-        min_resources=first(annotations, values.resource_list, "cpu=4,memory=8Gi", *min_resources_keys),
+        group_renamed=renamed,
+        min_member=first(annotations, values.member_count, "4", *keys.MIN_MEMBER_KEYS),
+        min_resources=first(annotations, values.resource_list, "cpu=4,memory=8Gi", *keys.MIN_RESOURCES_KEYS),
         queue=first(annotations, values.name, "research", keys.QUEUE),
-        volcano_queue=annotations.get(keys.VOLCANO_QUEUE, "").strip()[:253] or None,
+        volcano_queue=first(annotations, str.lower, "research", keys.VOLCANO_QUEUE) or None,
         max_runtime=first(annotations, values.run_time, "1h30m", keys.MAX_RUNTIME),
         preemptible=first(annotations, values.boolean, "true", keys.PREEMPTIBLE) or False,
         index=first(annotations, values.boolean, "true", keys.INDEX),

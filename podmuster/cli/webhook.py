@@ -1,0 +1,52 @@
+"""podmuster webhook"""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from podmuster.cli.options import Duration, cluster_options, convention_options, log_level_option, settings_from
+from podmuster.logs import log_as_json
+from podmuster.membership import Conventions
+
+
+@click.command("webhook")
+@cluster_options
+@click.option("--namespace", help="podmuster's own namespace, never managed.  [default: the kubeconfig's or pod's own]")
+@convention_options
+@click.option("--host", default="127.0.0.1", help="The address to listen on.")
+@click.option("--port", type=click.IntRange(1, 65535), default=8443, help="The TLS port for reviews.")
+@click.option(
+    "--cert-dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    required=True,
+    help="The directory with tls.crt and tls.key. They are reloaded when they change.",
+)
+@click.option("--workers", type=click.IntRange(1, 64), default=1, help="Processes that answer reviews.")
+@click.option("--metrics-port", type=click.IntRange(0, 65535), default=0, help="The plain HTTP port; 0 for none.")
+@click.option(
+    "--shutdown-delay",
+    type=Duration(),
+    default="0s",
+    help="How long to go on accepting connections after SIGTERM, while the Service stops sending them.",
+)
+@log_level_option
+def command(**options: Any) -> None:
+    """Serve the admission webhooks."""
+    log_as_json(options["log_level"])
+    scratch = None
+    if options["workers"] > 1 and options["metrics_port"]:
+        # prometheus-client reads this as it is imported.
+        scratch = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="podmuster-metrics-")
+
+    from podmuster.kube import connect
+    from podmuster.webhook.app import review_app
+    from podmuster.webhook.groups import GroupMaker
+    from podmuster.webhook.server import Server, Settings
+
+    client = connect(options["kubeconfig"], options["context"], options["user"])
+    groups = GroupMaker(client, options["namespace"] or client.namespace)
+    app = review_app(settings_from(Conventions, options), groups.ensure)
+    Server(app, settings_from(Settings, options), scratch).run()

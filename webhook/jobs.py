@@ -1,0 +1,150 @@
+"""What happens to a Job at its creation, and when its manifest is applied again.
+
+A Job's template is immutable, so a value that its author wrote there is never rewritten: the next apply would fail.
+"""
+
+from podmuster import keys
+from podmuster.membership import Conventions, Holder, Membership, membership, opted_out
+from podmuster.names import LONGEST, is_name
+from podmuster.terms import Problem, Terms, read_terms
+from podmuster.values import MOST_MEMBERS
+from podmuster.webhook.advice import ignored_for_node_name, stray_keys
+from podmuster.webhook.objects import Job, JobSpec
+from podmuster.webhook.patches import Patch
+from podmuster.webhook.reviews import Request, Verdict
+
+MOST_COMPLETIONS = 10_000_000
+
+_TEMPLATE = "/spec/template/metadata"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_MOST_INDEXED_PARALLELISM = 100_000  # Kubernetes' own limit
+_GENERATED_SUFFIX = "xxxxx"
+_IGNORE_DISRUPTIONS = {
+    "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
+}
+
+
+def review_job(request: Request[Job], conventions: Conventions) -> Verdict:
+    job, template = request.object, request.object.spec.template
+    if request.operation == "UPDATE":
+        return _keep_indexed(job, request.old_object)
+    if opted_out(template.labels):
+        return Verdict()
+    if opted_out(job.metadata.labels or {}):
+        return _hand_down_opt_out(job)
+    # A Job with no labels of its own shows its template's, which would be warned about twice.
+    warnings = list(dict.fromkeys(stray_keys(job.metadata) + stray_keys(template.metadata)))
+    if template.spec.node_name:
+        return Verdict(warnings=warnings + ignored_for_node_name(job.metadata, template.metadata))
+
+    own = _picked(job.metadata.annotations, *keys.DECLARED, *keys.ALSO_READ)
+    annotations = own | template.annotations
+    labels = _picked(job.metadata.labels, keys.KUEUE_QUEUE) | template.labels
+    warnings += [
+        f"{key} differs between the Job and its template: the template's value counts"
+        for key in own
+        if own[key] != annotations[key]
+    ]
+    terms = read_terms(annotations, labels)
+    member = membership(terms, labels, _name(job), template.spec.scheduler_name, conventions)
+    assert member is not None  # only an opt-out makes a Job's pod no member
+    if problems := [*terms.problems, *_impossible(job.spec, annotations, terms, member)]:
+        return Verdict(problems, warnings)
+
+    patch = Patch()
+    patch.merge(f"{_TEMPLATE}/labels", template.metadata.labels, labels)
+    annotations |= _counts(job.spec, terms, member)
+    patch.merge(f"{_TEMPLATE}/annotations", template.metadata.annotations, annotations)
+    if member.indexed and _can_become_indexed(job):
+        patch.set("/spec/completionMode", "Indexed")
+        patch.merge("/metadata/annotations", job.metadata.annotations, {keys.CONVERTED: "true"})
+    may_be_evicted = member.holder == Holder.PODMUSTER and (terms.preemptible or terms.min_member not in (None, 1))
+    if may_be_evicted and _can_ignore_disruptions(job):
+        patch.set("/spec/podFailurePolicy", _IGNORE_DISRUPTIONS)
+        patch.set("/spec/podReplacementPolicy", "Failed")
+    return Verdict((), warnings, patch)
+
+
+def _keep_indexed(job: Job, old: Job | None) -> Verdict:
+    """Undo the NonIndexed that a manifest spells out, since Kubernetes refuses a change of completionMode."""
+    patch = Patch()
+    converted = old and old.spec.completion_mode == "Indexed" and keys.CONVERTED in (old.metadata.annotations or ())
+    if converted and job.spec.completion_mode != "Indexed":
+        patch.set("/spec/completionMode", "Indexed")
+        patch.merge("/metadata/annotations", job.metadata.annotations, {keys.CONVERTED: "true"})
+    return Verdict(patch=patch)
+
+
+def _hand_down_opt_out(job: Job) -> Verdict:
+    template = job.spec.template
+    if keys.MANAGED in template.labels:
+        return Verdict(warnings=[f"{keys.MANAGED} differs between the Job and its template: its pods are managed"])
+    patch = Patch()
+    patch.merge(f"{_TEMPLATE}/labels", template.metadata.labels, {keys.MANAGED: "false"})
+    return Verdict(patch=patch)
+
+
+def _picked(source: dict[str, str] | None, *wanted: str) -> dict[str, str]:
+    return {key: source[key] for key in wanted if key in source} if source else {}
+
+
+def _name(job: Job) -> str:
+    """The Job's name, or one of the same shape where the API server has yet to generate it."""
+    return job.metadata.name or job.metadata.generate_name[: LONGEST - len(_GENERATED_SUFFIX)] + _GENERATED_SUFFIX
+
+
+def _impossible(spec: JobSpec, annotations: dict[str, str], terms: Terms, member: Membership) -> list[Problem]:
+    if member.indexed and (spec.completions or 0) > MOST_COMPLETIONS:
+        cause = f'a Job has at most {MOST_COMPLETIONS} indexes; for more completions set {keys.INDEX}: "false"'
+        return [Problem("spec.completions", str(spec.completions), cause, "1000")]
+    if terms.min_member is None or member.holder == Holder.OTHER:
+        return []
+    key = next(key for key in keys.MIN_MEMBER_KEYS if key in annotations)
+    at_once = spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
+    if terms.min_member == "all":
+        too_many = Problem(key, annotations[key], f"a gang has at most {MOST_MEMBERS} members, not {at_once}", "4")
+        return [too_many] if at_once > MOST_MEMBERS else []
+    # A named group may get its other members from elsewhere.
+    if terms.group is None and terms.min_member > max(at_once, 1):
+        bound = "parallelism" if at_once == spec.parallelism else "completions"
+        cause = f"the gang can never be complete, because the Job's {bound} is {at_once}"
+        return [Problem(key, annotations[key], cause, "all")]
+    return []
+
+
+def _counts(spec: JobSpec, terms: Terms, member: Membership) -> dict[str, str]:
+    """What the review of a pod needs to know about its Job. Counts copied from another Job are blanked."""
+    counts = dict.fromkeys(_picked(spec.template.annotations, keys.COMPLETIONS, keys.PARALLELISM), "")
+    if spec.completions is not None and (member.indexed or terms.min_member == "all"):
+        counts[keys.COMPLETIONS] = str(spec.completions)
+    if terms.min_member == "all":
+        counts[keys.PARALLELISM] = str(spec.parallelism)
+    return counts
+
+
+def _can_become_indexed(job: Job) -> bool:
+    spec, owner = job.spec, job.metadata.controller()
+    if spec.completion_mode != "NonIndexed" or spec.completions is None or spec.completions < 2:
+        return False
+    last_hostname = f"{_name(job)}-{spec.completions - 1}"
+    return (
+        is_name(last_hostname)
+        and "." not in last_hostname
+        and spec.parallelism <= _MOST_INDEXED_PARALLELISM
+        # Any other controller may compare the Job with the one it meant to make.
+        and (owner is None or (owner.api_version, owner.kind) == ("batch/v1", "CronJob"))
+    )
+
+
+def _can_ignore_disruptions(job: Job) -> bool:
+    """A failure policy needs restartPolicy Never and podReplacementPolicy Failed."""
+    if job.spec.pod_failure_policy is not None or job.spec.template.spec.restart_policy != "Never":
+        return False
+    if job.spec.pod_replacement_policy in (None, "Failed"):
+        return True
+    # The other value is filled in by default before we see the Job. Only an apply records whether its author wrote it.
+    applied = any(
+        manager.operation == "Apply" and manager.fields_v1.spec.pod_replacement_policy is not None
+        for manager in job.metadata.managed_fields or ()
+    )
+    return not applied and '"podReplacementPolicy":' not in (job.metadata.annotations or {}).get(_LAST_APPLIED, "")

@@ -1,0 +1,1 @@
+"""Replays a workload trace through the policy, on simulated time."""

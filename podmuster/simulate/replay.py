@@ -1,0 +1,170 @@
+"""The replay. It stands in for the controller, the scheduler and the kubelets, and leaves every choice to the policy.
+
+A released pod starts at once on the node that the plan chose, and a pod that ends or is evicted is gone at once.
+"""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from podmuster.errors import PodmusterError
+from podmuster.policy import Job, JobKey, Node, Pod, PodState, Queue, Release, Run, Shape, Snapshot, plan
+from podmuster.simulate.scenario import Scenario
+from podmuster.simulate.trace import TraceJob
+
+MOST_LIVE_PODS = 2_000_000
+# A policy that makes no progress must end the replay with a message, and not hang it.
+_MOST_FRUITLESS_PLANS = 100_000
+
+
+class Attempt(Struct, frozen=True, gc=False):
+    """One stay of a job on the nodes. Only the last attempt of a job is not evicted."""
+
+    job: TraceJob
+    queued: float
+    start: float
+    end: float
+    backfilled: bool
+    evicted: bool
+
+
+class _Live(Struct):
+    """A job that has arrived and not finished."""
+
+    source: TraceJob
+    record: Job
+    queued: float
+    start: float | None = None
+    backfilled: bool = False
+
+
+def replay(jobs: list[TraceJob], scenario: Scenario, on_finish: Callable[[], None] = lambda: None) -> list[Attempt]:
+    """Run jobs, which are in order of submit time and each fit the empty cluster, until all have finished."""
+    return _Replay(jobs, scenario, on_finish).run()
+
+
+class _Replay:
+    def __init__(self, jobs: list[TraceJob], scenario: Scenario, on_finish: Callable[[], None]) -> None:
+        self._scenario = scenario
+        self._on_finish = on_finish
+        self._arrivals = deque(enumerate(jobs))
+        self._ends: list[tuple[float, JobKey]] = []
+        self._live: dict[JobKey, _Live] = {}
+        self._live_pods = 0
+        self._fruitless_plans = 0
+        self._attempts: list[Attempt] = []
+        self._shapes: dict[Shape, Shape] = {}
+        self._snapshot = Snapshot(scenario.settings)
+        for number in range(scenario.nodes):
+            self._snapshot.put_node(Node(f"node-{number:05}", scenario.allocatable))
+        for tenant, weight in scenario.weights.items():
+            self._snapshot.put_queue(Queue(tenant, weight, namespaces=(tenant,)))
+
+    def run(self) -> list[Attempt]:
+        wake_at = math.inf
+        now = 0.0
+        while self._arrivals or self._live:
+            next_arrival = self._arrivals[0][1].submit if self._arrivals else math.inf
+            upcoming = min(next_arrival, self._ends[0][0] if self._ends else math.inf, wake_at)
+            if upcoming == math.inf or self._fruitless_plans > _MOST_FRUITLESS_PLANS:
+                raise self._stuck(now)
+            now = upcoming
+            while self._ends and self._ends[0][0] <= now:
+                self._finish(heapq.heappop(self._ends)[1], now)
+            while self._arrivals and self._arrivals[0][1].submit <= now:
+                self._arrive(*self._arrivals.popleft())
+            wake_at = self._act(now)
+        return self._attempts
+
+    def _act(self, now: float) -> float:
+        """Apply one plan, and return when the next is due."""
+        result = plan(self._snapshot, now)
+        self._fruitless_plans += 1
+        releases: dict[JobKey, list[Release]] = {}
+        for release in result.releases:
+            releases.setdefault(release.job, []).append(release)
+        for key, run in result.runs.items():
+            live = self._live[key]
+            live.record = replace(live.record, run=run)
+            if key not in releases:
+                self._snapshot.put_job(live.record)
+        for key, released in releases.items():
+            self._start(key, released, now)
+        for key in dict.fromkeys(eviction.job for eviction in result.evictions):
+            self._evict(key, now)
+        if result.releases or result.evictions:
+            return now  # as the controller does, once it has seen its own writes
+        return math.inf if result.wake_at is None else max(result.wake_at, now)
+
+    def _arrive(self, number: int, job: TraceJob) -> None:
+        self._fruitless_plans = 0
+        self._live_pods += job.pods
+        if self._live_pods > MOST_LIVE_PODS:
+            raise PodmusterError(
+                f"line {job.line}: more than {MOST_LIVE_PODS:,} pods wait or run at once. "
+                "Use a larger cluster, or replay a part of the trace"
+            )
+        # Names sort as numbers do, so that jobs of one instant keep the file's order.
+        key = JobKey(job.tenant, f"{number:07}")
+        pods = self._gated_pods(key, job, job.max_runtime, job.submit)
+        record = Job(key, job.submit, pods, min_member=job.pods, priority=job.priority)
+        self._live[key] = _Live(job, record, queued=job.submit)
+        self._snapshot.put_job(record)
+
+    def _gated_pods(self, key: JobKey, job: TraceJob, max_runtime: int | None, now: float) -> tuple[Pod, ...]:
+        shape = Shape(tuple(sorted(self._scenario.requests(job).items())))
+        shape = self._shapes.setdefault(shape, shape)
+        first = Pod(
+            "", shape, PodState.GATED, now, max_runtime=max_runtime, preemptible=job.preemptible, replaceable=True
+        )
+        return tuple([replace(first, uid=f"{key.name}-{index}") for index in range(job.pods)])
+
+    def _start(self, key: JobKey, releases: Iterable[Release], now: float) -> None:
+        live = self._live[key]
+        by_uid = {release.uid: release for release in releases}
+        pods = [replace(pod, state=PodState.BOUND, node=by_uid[pod.uid].node, since=now) for pod in live.record.pods]
+        live.record = replace(live.record, pods=tuple(pods))
+        live.start = now
+        live.backfilled = any(release.backfilled for release in by_uid.values())
+        self._snapshot.put_job(live.record)
+        heapq.heappush(self._ends, (now + live.source.runtime, key))
+
+    def _evict(self, key: JobKey, now: float) -> None:
+        """A gang cannot go on without one of its pods: it loses its work, and waits again with its old arrival."""
+        live = self._live[key]
+        attempt = self._record(live, now, evicted=True)
+        self._ends.remove((attempt.start + live.source.runtime, key))
+        heapq.heapify(self._ends)
+        max_runtime = live.record.pods[0].max_runtime
+        if max_runtime is not None and now >= attempt.start + max_runtime:
+            # Its owner corrects the declaration. With the old one, the job might be evicted for ever.
+            max_runtime = math.ceil(live.source.runtime)
+        record = replace(live.record, pods=self._gated_pods(key, live.source, max_runtime, now), run=Run())
+        self._live[key] = _Live(live.source, record, queued=now)
+        self._snapshot.put_job(record)
+
+    def _finish(self, key: JobKey, now: float) -> None:
+        self._fruitless_plans = 0
+        live = self._live.pop(key)
+        self._live_pods -= live.source.pods
+        self._record(live, now, evicted=False)
+        self._snapshot.drop_job(key)
+        self._on_finish()
+
+    def _record(self, live: _Live, now: float, evicted: bool) -> Attempt:
+        assert live.start is not None
+        self._attempts.append(Attempt(live.source, live.queued, live.start, now, live.backfilled, evicted))
+        return self._attempts[-1]
+
+    def _stuck(self, now: float) -> PodmusterError:
+        key, live = next(iter(self._live.items()))
+        wait = plan(self._snapshot, now).standing(key).wait
+        cause = f" ({wait.reason}: {wait.message})" if wait else ""
+        return PodmusterError(
+            f"the replay is stuck at second {now:.0f}: the job on line {live.source.line} never finishes{cause}. "
+            "This is a fault in podmuster: please report it with the trace"
+        )

@@ -1,0 +1,39 @@
+"""Words and numbers that the terminal and the SVG picture share."""
+
+from podmuster.quantity import format_quantity
+from podmuster.simulate.scenario import GPU, Scenario
+
+RESOURCE_NAMES = {"cpu": "CPU", "memory": "Memory", GPU: "GPU"}
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def duration(seconds: float) -> str:
+    """Its two largest units: 45s, 12m 5s, 3d 4h."""
+    rest = round(seconds)
+    parts: list[tuple[int, str]] = []
+    for unit, length in _UNITS:
+        count, rest = divmod(rest, length)
+        if count or parts:
+            parts.append((count, unit))
+    return " ".join(f"{count}{unit}" for count, unit in parts[:2] if count) or "0s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def cluster(scenario: Scenario) -> str:
+    sizes = [
+        f"{format_quantity(resource, amount)} {'memory' if resource == 'memory' else RESOURCE_NAMES[resource]}"
+        for resource, amount in scenario.allocatable.items()
+    ]
+    return f"{counted(scenario.nodes, 'node')} of {', '.join(sizes)}"
+
+
+def settings(scenario: Scenario) -> str:
+    policy = scenario.settings
+    return f"backfill, reserve after {duration(policy.reserve_after)}" if policy.backfill else "no backfill"
+
+
+def pictured_resources(scenario: Scenario) -> list[str]:
+    return ["cpu", GPU] if scenario.gpus else ["cpu"]

@@ -1,0 +1,118 @@
+"""Installs the chart's plain YAML without Helm, for a webhook and a controller that run on this machine."""
+
+import base64
+import secrets
+from collections.abc import Sequence
+from importlib.resources import files
+
+import yaml
+
+from podmuster import keys, kube
+from podmuster.errors import ApiError
+from podmuster.kinds import CRDS, NAMESPACES, POD_GROUPS
+from podmuster.sandbox import manifests
+from podmuster.sandbox.manifests import Manifest
+from podmuster.sandbox.processes import LOOPBACK, wait_for
+
+NAMESPACE = "podmuster-system"
+# Marks what `podmuster run` made, and so may replace or delete.
+LOCAL = {keys.MANAGED_BY: "podmuster-run"}
+
+_RBAC = "rbac.authorization.k8s.io"
+
+
+def account(part: str) -> str:
+    return f"system:serviceaccount:{NAMESPACE}:podmuster-{part}"
+
+
+def chart_file(path: str) -> list[Manifest]:
+    text = (files("podmuster") / "chart" / "files" / path).read_text(encoding="utf-8")
+    return [document for document in yaml.safe_load_all(text) if document]
+
+
+def chart_crds() -> list[Manifest]:
+    return [crd for name in ("jobquotas", "queues", "podgroups") for crd in chart_file(f"crds/{name}.yaml")]
+
+
+def install_crds(client: kube.Client, crds: Sequence[Manifest]) -> None:
+    """Returns once they are served. A PodGroup CRD that is there already belongs to someone else."""
+    for crd in crds:
+        if crd["spec"]["names"]["kind"] != POD_GROUPS.name or not find(client, manifests.path_of(crd)):
+            manifests.apply(client, crd)
+
+    def established(crd: Manifest) -> bool:
+        conditions = client.get(CRDS.path(name=crd["metadata"]["name"])).get("status", {}).get("conditions") or []
+        return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
+
+    wait_for("the CRDs to be served", lambda: all(map(established, crds)))
+
+
+def access_rules() -> list[Manifest]:
+    """The chart's roles, bound to the accounts that the two processes act as."""
+    rules = []
+    for file, part in (("webhook", "webhook"), ("controller", "controller"), ("controller-namespace", "controller")):
+        [role] = chart_file(f"rbac/{file}.yaml")
+        role["metadata"] |= {"labels": LOCAL} | ({"namespace": NAMESPACE} if role["kind"] == "Role" else {})
+        binding = {
+            "apiVersion": role["apiVersion"],
+            "kind": f"{role['kind']}Binding",
+            "metadata": role["metadata"],
+            "roleRef": {"apiGroup": _RBAC, "kind": role["kind"], "name": role["metadata"]["name"]},
+            "subjects": [{"kind": "ServiceAccount", "name": f"podmuster-{part}", "namespace": NAMESPACE}],
+        }
+        rules += [role, binding]
+    return rules
+
+
+def webhook_configurations(port: int, ca: bytes) -> list[Manifest]:
+    """The validating one comes first, so that it is in force by the time a pod is seen to be mutated."""
+    configurations = sorted(chart_file("webhooks.yaml"), key=lambda each: each["kind"], reverse=True)
+    not_ours = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [NAMESPACE]}
+    for configuration in configurations:
+        configuration["metadata"]["labels"] = LOCAL
+        # New dictionaries throughout: YAML anchors make webhooks share their parts.
+        configuration["webhooks"] = [
+            webhook
+            | {
+                "clientConfig": {
+                    "url": f"https://{LOOPBACK}:{port}{webhook['clientConfig']['service']['path']}",
+                    "caBundle": base64.b64encode(ca).decode(),
+                },
+                "namespaceSelector": {
+                    "matchExpressions": [*webhook["namespaceSelector"]["matchExpressions"], not_ours]
+                },
+            }
+            for webhook in configuration["webhooks"]
+        ]
+    return configurations
+
+
+def wait_until_pods_are_gated(client: kube.Client, seconds: float = 30) -> None:
+    """Send a dry-run pod through the API server, in a namespace made for the purpose, until it comes back gated."""
+    name = f"podmuster-probe-{secrets.token_hex(4)}"
+    manifests.create(client, manifests.namespace(name))
+    try:
+        manifests.create(client, manifests.service_account("probe"), name)
+        probe = manifests.pod("probe", group="probe", spec={"serviceAccountName": "probe"})
+        wait_for(
+            "the API server to reach the webhook",
+            lambda: manifests.create(client, probe, name, dry_run=True)["spec"].get("schedulingGates"),
+            seconds,
+        )
+    finally:
+        client.delete(NAMESPACES.path(name=name))
+
+
+def find(client: kube.Client, path: str) -> Manifest | None:
+    try:
+        found: Manifest = client.get(path)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
+    return found
+
+
+def remove(client: kube.Client, path: str) -> None:
+    if find(client, path):
+        client.delete(path)

@@ -17,6 +17,7 @@ INDEX_BASE = "podmuster.io/index-base"
 
 # What podmuster writes.
 RUN = "podmuster.io/run"
+PINNED = "podmuster.io/pinned"
 COMPLETIONS = "podmuster.io/completions"  # on a Job's template, as at creation: a pod's review does not show its Job
 PARALLELISM = "podmuster.io/parallelism"  # likewise, where min-member is `all`
 CONVERTED = "podmuster.io/converted"  # on a Job that podmuster made Indexed

@@ -52,11 +52,13 @@ spec:
                   type: integer
                   format: int32
                   minimum: 0
+                  maximum: 2147483647
                   description: How many pods the job wants to run at once.
                 minReplicas:
                   type: integer
                   format: int32
                   minimum: 0
+                  maximum: 2147483647
                   description: How many pods must start together.
                 requestUnit:
                   type: object
@@ -83,11 +85,14 @@ spec:
                 priority:
                   type: integer
                   format: int32
+                  minimum: -2147483648
+                  maximum: 2147483647
                   description: Among the jobs of one tenant, the higher goes first.
                 maxRuntimeSeconds:
                   type: integer
                   format: int64
                   minimum: 1
+                  maximum: 2147483647
                   description: The longest that each pod runs, from its start. A job that says so can be backfilled.
             status:
               type: object

@@ -46,8 +46,10 @@ spec:
                 weight:
                   type: number
                   default: 1
-                  minimum: 0.000001
-                  maximum: 1000000
+                  # Not `minimum`, which is rounded down to 0 for a value typed as a whole number.
+                  x-kubernetes-validations:
+                    - rule: self >= 0.000001 && self <= 1000000.0
+                      message: 'a weight is between 0.000001 and 1000000. Example: 2'
                   description: When both have work waiting, a tenant of weight 2 gets twice the share of one of weight 1.
                 limit:
                   type: object

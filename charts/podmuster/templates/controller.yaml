@@ -1,0 +1,29 @@
+{{ include "podmuster.server" (list . "controller") }}
+      containers:
+        - name: controller
+          {{- include "podmuster.container" . | nindent 10 }}
+          args:
+            - controller
+            - --host=0.0.0.0
+            - --metrics-port=8080
+            - --namespace={{ .Release.Namespace }}
+            - --log-level={{ .Values.logLevel }}
+            {{- include "podmuster.conventionArgs" . | nindent 12 }}
+            {{- with .Values.controller }}
+            - {{ ternary "--backfill" "--no-backfill" .backfill }}
+            - --reserve-after={{ include "podmuster.text" .reserveAfter }}
+            - --max-owners={{ .maxOwners }}
+            - {{ ternary "--podgroup-status" "--no-podgroup-status" .podGroupStatus }}
+            {{- if .autoscaled }}
+            - --autoscaled
+            {{- end }}
+            {{- end }}
+            {{- if eq .Values.certificates.source "podmuster" }}
+            - --certificates
+            - --certificate-overlap={{ include "podmuster.text" .Values.certificates.overlap }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+          {{- include "podmuster.probes" (list "metrics" "HTTP") | nindent 10 }}
+          resources:
+            {{- toYaml .Values.controller.resources | nindent 12 }}

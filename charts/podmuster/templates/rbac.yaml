@@ -1,0 +1,28 @@
+{{- range list "webhook" "controller" }}
+{{- $name := print "podmuster-" . }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "podmuster.metadata" (list $ $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "podmuster.clusterMetadata" (list $ $name) }}
+rules:
+  {{- ($.Files.Get (printf "files/rbac/%s.yaml" .) | fromYaml).rules | toYaml | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "podmuster.clusterMetadata" (list $ $name) }}
+{{ include "podmuster.binding" (list $ "ClusterRole" $name $name) }}
+---
+{{- end }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "podmuster.metadata" (list . "podmuster-controller") }}
+rules:
+  {{- (.Files.Get "files/rbac/controller-namespace.yaml" | fromYaml).rules | toYaml | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "podmuster.metadata" (list . "podmuster-controller") }}
+{{ include "podmuster.binding" (list . "Role" "podmuster-controller" "podmuster-controller") }}

@@ -1,0 +1,26 @@
+{{- $certificates := .Values.certificates }}
+{{- $notOurOwn := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list .Release.Namespace) }}
+{{- range regexSplit "(?m)^---$" (.Files.Get "files/webhooks.yaml") -1 }}
+{{- with fromYaml . }}
+{{- range .webhooks }}
+{{- $_ := set .clientConfig.service "namespace" $.Release.Namespace }}
+{{- $_ := set .namespaceSelector "matchExpressions" (append .namespaceSelector.matchExpressions $notOurOwn) }}
+{{- if eq $certificates.source "secret" }}
+{{- if not (contains "-----BEGIN CERTIFICATE-----" $certificates.caBundle) }}
+{{- fail "certificates.source is secret, so give its CA in PEM: --set-file certificates.caBundle=ca.crt" }}
+{{- end }}
+{{- $_ := set .clientConfig "caBundle" (b64enc $certificates.caBundle) }}
+{{- end }}
+{{- end }}
+---
+apiVersion: {{ .apiVersion }}
+kind: {{ .kind }}
+{{ include "podmuster.clusterMetadata" (list $ .metadata.name) }}
+  {{- if eq $certificates.source "cert-manager" }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/podmuster-webhook
+  {{- end }}
+webhooks:
+  {{- toYaml .webhooks | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,67 @@
+# docs/install.md describes every value.
+
+image:
+  # No image is published: build the Dockerfile, push it, and name it here.
+  repository: podmuster
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+logLevel: info
+indexBase: 0
+schedulers:
+  default: default-scheduler
+  coscheduling: scheduler-plugins-scheduler
+  volcano: volcano
+
+webhook:
+  replicas: 2
+  workers: 2
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 1Gi}
+
+controller:
+  replicas: 2
+  backfill: true
+  reserveAfter: 60s
+  autoscaled: false
+  maxOwners: 500
+  podGroupStatus: true
+  resources:
+    requests: {cpu: 100m, memory: 192Mi}
+    limits: {memory: 2Gi}
+
+# Empty: the chart makes a class of its own, above all that users can make.
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+
+certificates:
+  # podmuster, cert-manager or secret.
+  source: podmuster
+  # With podmuster: how long the old CA is still trusted after a rotation.
+  overlap: 1h
+  # With cert-manager: the issuer. Empty: the chart makes a CA for it.
+  issuerRef: {}
+  # With secret: a Secret that has tls.crt and tls.key, and the CA in PEM.
+  secretName: ""
+  caBundle: ""
+
+podGroupCRD: true
+userRoles: true
+
+networkPolicy:
+  enabled: false
+  # Peers as in a NetworkPolicy. Empty: anyone.
+  webhookFrom: []
+  metricsFrom: []
+
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  dashboard: false
+  labels: {}

@@ -1,8 +1,8 @@
 """What the end-to-end tests import. The fixtures are in e2e/conftest.py."""
 
 from e2e.harness.polling import consistently, eventually
-from e2e.harness.reading import annotations, gated, index, labels, name, node_name, phase
 from podmuster.sandbox.manifests import GPU, executor, job, node, pod, queue, template
+from podmuster.sandbox.reading import annotations, gated, index, labels, name, node_name, phase
 
 __all__ = [
     "GPU",

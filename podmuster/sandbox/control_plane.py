@@ -50,6 +50,9 @@ class ControlPlane:
             )
         )
 
+    def version(self) -> str:
+        return str(self.client.get("/version")["gitVersion"]).removeprefix("v").partition("-")[0].partition("+")[0]
+
     def check(self) -> None:
         for process in (self.etcd, self.api_server, self.controller_manager, self.scheduler):
             process.check()

@@ -3,6 +3,7 @@
 import base64
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.resources import files
 
 import yaml
@@ -87,20 +88,27 @@ def webhook_configurations(port: int, ca: bytes) -> list[Manifest]:
     return configurations
 
 
-def wait_until_pods_are_gated(client: kube.Client, seconds: float = 30) -> None:
-    """Send a dry-run pod through the API server, in a namespace made for the purpose, until it comes back gated."""
+def wait_until_pods_are_gated(client: kube.Client) -> None:
+    """Like wait_until_gated_in, with a namespace made for the purpose."""
     name = f"podmuster-probe-{secrets.token_hex(4)}"
     manifests.create(client, manifests.namespace(name))
     try:
-        manifests.create(client, manifests.service_account("probe"), name)
-        probe = manifests.pod("probe", group="probe", spec={"serviceAccountName": "probe"})
-        wait_for(
-            "the API server to reach the webhook",
-            lambda: manifests.create(client, probe, name, dry_run=True)["spec"].get("schedulingGates"),
-            seconds,
-        )
+        # The cluster's own controller may be absent, or may get there first.
+        with suppress(ApiError):
+            manifests.create(client, manifests.service_account("default"), name)
+        wait_until_gated_in(client, name)
     finally:
         client.delete(NAMESPACES.path(name=name))
+
+
+def wait_until_gated_in(client: kube.Client, namespace: str) -> None:
+    """Send a dry-run pod through the API server until it comes back gated."""
+    probe = manifests.pod("probe", group="probe")
+    wait_for(
+        "the API server to reach the webhook on loopback (from a container or virtual machine it cannot)",
+        lambda: manifests.create(client, probe, namespace, dry_run=True)["spec"].get("schedulingGates"),
+        30,
+    )
 
 
 def find(client: kube.Client, path: str) -> Manifest | None:

@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import socket
 import ssl
 import sys
 from collections.abc import Iterator, Sequence
@@ -97,13 +98,13 @@ class Installation:
 
     def start_controller(self, flags: Sequence[str] = ()) -> Part:
         port = self._supervisor.free_port()
-        ours = [f"--metrics-port={port}", f"--namespace={install.NAMESPACE}"]
-        return Part(self._start("controller", [*ours, *flags]), port, port)
+        return Part(self._start("controller", [f"--metrics-port={port}", *flags]), port, port)
 
     def _start(self, part: str, flags: Sequence[str]) -> Process:
         # -P: a folder named podmuster in the working directory is not this package.
         command = [sys.executable, "-P", "-m", "podmuster", part, *self._cluster_flags]
-        return self._supervisor.start(part, [*command, f"--as={install.account(part)}", f"--host={LOOPBACK}", *flags])
+        common = [f"--as={install.account(part)}", f"--namespace={install.NAMESPACE}", f"--host={LOOPBACK}"]
+        return self._supervisor.start(part, [*command, *common, *flags])
 
     def _paths(self) -> list[str]:
         made = [*install.webhook_configurations(self.port, self.ca), *install.access_rules()]
@@ -119,9 +120,12 @@ def running(
     port: int | None = None,
 ) -> Iterator[tuple[Part, Part]]:
     """Yields the webhook and the controller once a pod has passed through the one and the other leads."""
+    refuse_if_remote(client.server)
     with Supervisor() as supervisor:
         installation = Installation(supervisor, client, cluster_flags, port)
         installation.claim()
+        if port:
+            _refuse_if_taken(port)
         try:
             installation.install()
             webhook = installation.start_webhook(webhook_flags)
@@ -136,6 +140,26 @@ def running(
                 if process.name == "controller":
                     process.stop()  # It needs its role to give up the Lease.
             installation.uninstall()
+
+
+def refuse_if_remote(server: str) -> None:
+    """The API server calls the webhook at a loopback address, so it must run on this machine."""
+    try:
+        family, _, _, _, address = socket.getaddrinfo(urlsplit(server).hostname, 0)[0]
+        with socket.socket(family) as probe:
+            probe.bind(address)
+    except OSError:
+        raise PodmusterError(
+            f"the cluster at {server} is not on this machine, so it could not reach the webhook. "
+            "Install the Helm chart there, or choose another cluster with --kubeconfig or --context."
+        ) from None
+
+
+def _refuse_if_taken(port: int) -> None:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError as error:
+        raise PodmusterError(f"port {port} is taken or forbidden (error {error.errno}): choose another") from None
 
 
 def _refuse_if_in_use(found: Manifest) -> None:

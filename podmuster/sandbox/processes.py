@@ -30,12 +30,17 @@ class Process:
     def __init__(self, name: str, command: Sequence[str | Path], log: Path, reaper_pipe: IO[bytes]) -> None:
         self.name = name
         self.log = log
+        self._command = command
         self._reaper_pipe = reaper_pipe
+        self.start()
+
+    def start(self) -> None:
+        """May be called again after stop() or kill()."""
         self._ended = False
-        with log.open("ab") as output:
+        with self.log.open("ab") as output:
             self._child = subprocess.Popen(
-                ["/bin/sh", "-c", _ANNOUNCE_AND_RUN, name, *command],
-                stdin=reaper_pipe,
+                ["/bin/sh", "-c", _ANNOUNCE_AND_RUN, self.name, *self._command],
+                stdin=self._reaper_pipe,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,

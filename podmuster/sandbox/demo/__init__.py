@@ -1,0 +1,42 @@
+"""`podmuster demo`: five scenes on a real control plane."""
+
+import time
+
+from rich.console import Console
+
+from podmuster.sandbox import binaries, install, local, manifests
+from podmuster.sandbox.control_plane import control_plane
+from podmuster.sandbox.demo import admission, bookkeeping
+from podmuster.sandbox.demo.stage import Stage
+
+_SCENES = (bookkeeping.indexes, bookkeeping.pod_group, bookkeeping.job_quota, admission.gangs, admission.backfill)
+
+
+def play(version: str | None) -> None:
+    # A first fetch draws progress bars of its own, so it comes before the spinner.
+    binaries.server_directory(version)
+    binaries.etcd()
+    started = time.monotonic()
+    console = Console(highlight=False, markup=False, emoji=False)
+    console.width = min(console.width, 110) if console.is_terminal else 110
+    with (
+        console.status("Starting etcd, Kubernetes and podmuster on loopback") as spinner,
+        control_plane(version, crds=install.chart_crds()) as plane,
+        local.running(plane.client, [f"--kubeconfig={plane.kubeconfig}"], controller_flags=["--reserve-after=0"]),
+    ):
+        spinner.stop()
+        for number in range(1, admission.NODES + 1):
+            manifests.create(plane.client, manifests.node(f"node-{number}", admission.NODE_CPUS, "32Gi"))
+        console.print(f"podmuster on Kubernetes {plane.version()}", style="bold")
+        console.print(
+            f"The control plane is real. Its {admission.NODES} nodes of {admission.NODE_CPUS} CPUs are simulated. "
+            "Every table is read back from the API server."
+        )
+        stage = Stage(plane.client, console)
+        for scene in _SCENES:
+            scene(stage)
+    console.print(
+        f"\nAll {stage.checks} checks passed in {time.monotonic() - started:.0f} s, and the sandbox is gone.",
+        style="bold green",
+    )
+    console.print("For a cluster to try things on: podmuster sandbox --sample")

@@ -96,13 +96,15 @@ def resource_list(text: str) -> Resources:
 
 
 def _json_pairs(text: str) -> list[tuple[str, str]]:
+    if not text.endswith("}"):
+        raise ValueError("the closing } is missing")
     if text.count("{") > 1 or "[" in text:
         raise ValueError("expected one quantity for each resource")
     try:
         pairs = json.loads(text, object_pairs_hook=list, parse_int=str, parse_float=str)
     except ValueError:
         # Shells and Spark's --conf strip the inner quotes.
-        return _plain_pairs(text.removeprefix("{").removesuffix("}"))
+        return _plain_pairs(text[1:-1])
     return [(resource.strip(), str(amount).strip()) for resource, amount in pairs]
 
 

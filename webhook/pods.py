@@ -73,10 +73,6 @@ def _patch(pod: Pod, terms: Terms, member: Membership, conventions: Conventions)
         gates = pod.spec.scheduling_gates
         if all(gate.name != keys.GATE for gate in gates or ()):
             patch.insert("/spec/schedulingGates", gates, len(gates or ()), [{"name": keys.GATE}])
-        # A copy of a released pod must not pass for one.
-        for key, blank in ((keys.RUN, ""), (keys.BACKFILLED, "false")):
-            if key in pod.annotations:
-                annotations[key] = blank
 
     patch.merge("/metadata/labels", pod.metadata.labels, labels)
     patch.merge("/metadata/annotations", pod.metadata.annotations, annotations)

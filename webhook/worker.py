@@ -12,9 +12,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from gunicorn import http
+from gunicorn.http.errors import LimitRequestHeaders
 from gunicorn.workers.gthread import ThreadWorker
 
-from podmuster.webhook.connections import Connection
+from podmuster.webhook.connections import LONGEST_HEAD, Connection
 
 REQUEST_PATIENCE = 10  # seconds for a handshake or a request to arrive; the API server has given up by then
 MOST_BUFFERED = 32 << 20
@@ -72,7 +73,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             return False
         if self.nr_conns >= self.worker_connections and (self._arriving or self._idle):
             # The newcomer may be the API server, so the longest wait in the larger crowd ends.
-            self._close(next(iter(max(self._arriving, self._idle, key=len))))
+            crowd = self._arriving if len(self._arriving) >= len(self._idle) else self._idle
+            self._close(next(iter(crowd)))
         server = listener.getsockname()
         try:
             sock.setblocking(False)
@@ -130,6 +132,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         request, keep = None, False
         try:
             connection.sock.settimeout(_SEND_PATIENCE)
+            if b"\r\n\r\n" not in data:
+                raise LimitRequestHeaders(f"more than {LONGEST_HEAD} bytes")
             request = next(http.get_parser(self.cfg, [data], connection.client))
             if connection.cut:
                 request.force_close()

@@ -160,7 +160,7 @@ webhooks:
           object.metadata.?labels.orValue({}).exists(key,
           key.startsWith('podmuster.io/') && key != 'podmuster.io/managed')
           || object.metadata.?annotations.orValue({}).exists(key, key.startsWith('podmuster.io/') && !key.matches(
-          '/(group|min-member|min-resources|queue|max-runtime|preemptible|index|index-base|completions|parallelism|run)$'))
+          '/(group|min-member|min-resources|queue|max-runtime|preemptible|index|index-base|completions|parallelism|run|pinned)$'))
           || (has(object.spec.nodeName)
           ? object.metadata.?annotations.orValue({}).exists(key, key.startsWith('podmuster.io/')
           || key.matches('^scheduling[.](k8s[.]io|volcano[.]sh)/(group-(name|min-member|min-resources)|queue-name)$'))

@@ -1,0 +1,154 @@
+"""Carries out releases and evictions, and remembers each until the watch shows it."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec.structs import replace
+
+from podmuster import keys, kinds
+from podmuster.controller import metrics
+from podmuster.controller.events import Notice, subjects_of
+from podmuster.controller.jobs import JobView, Setback
+from podmuster.controller.patches import release_patch, steered_terms
+from podmuster.controller.planner import Planner
+from podmuster.controller.records import Member
+from podmuster.controller.runs import LOOSE
+from podmuster.controller.store import Store
+from podmuster.controller.workqueue import WorkQueue, backoff
+from podmuster.controller.writer import Send, Writer
+from podmuster.controller.writes import Write
+from podmuster.errors import ApiError
+from podmuster.kube import MERGE_PATCH, Client
+from podmuster.policy.model import Eviction, JobKey, Release
+
+log = logging.getLogger(__name__)
+
+_SETBACK_SECONDS = 15
+
+
+@dataclass(slots=True)
+class _Releasing:
+    gated: Member  # the record to go back to if the release is refused
+    send: Send
+    failures: int = 0
+
+
+class Actions:
+    def __init__(self, store: Store, planner: Planner, writer: Writer, may_manage: Callable[[str], bool]) -> None:
+        self.retries: WorkQueue[str] = WorkQueue()
+        self._store = store
+        self._planner = planner
+        self._writer = writer
+        self._may_manage = may_manage
+        self._releasing: dict[str, _Releasing] = {}
+
+    def let_through(self, jobs: Iterable[JobKey], now: float) -> None:
+        """Release the pods that were gated only to get an index, and those of namespaces that are not managed."""
+        for view in filter(None, map(self._planner.views.get, jobs)):
+            for pod in view.ready:
+                if not view.admits(pod):
+                    self._release(view, pod, None, now)
+
+    def release(self, releases: Iterable[Release], now: float) -> None:
+        for release in releases:
+            self._release(self._planner.views[release.job], self._store.members[release.job][release.uid], release, now)
+
+    def evict(self, evictions: Iterable[Eviction]) -> None:
+        told: set[JobKey] = set()
+        for eviction in evictions:
+            pod = self._store.members[eviction.job][eviction.uid]
+            self._planner.evicting.add(pod.uid)
+            self._store.changes.jobs.add(eviction.job)
+            # One event for a job tells the story; one for each pod would bury it.
+            subjects = [] if eviction.job in told else subjects_of(self._planner.views[eviction.job], self._store)
+            told.add(eviction.job)
+            notice = Notice("Evicted", f"{eviction.cause}: {eviction.message}", warning=True)
+            options = {"preconditions": {"uid": pod.uid}}
+            body = {
+                "apiVersion": "policy/v1",
+                "kind": "Eviction",
+                "metadata": {"name": pod.name},
+                "deleteOptions": options,
+            }
+            path = kinds.PODS.path(pod.namespace, pod.name, "eviction")
+            send = Write("POST", path, body, notices=[notice], subjects=subjects).send
+            self._writer.submit(kinds.PODS, "/".join(pod.key), send, partial(self._evicted, pod, eviction))
+
+    def retry(self, now: float) -> None:
+        while uid := self.retries.pop(now):
+            self._send(uid)
+
+    def _release(self, view: JobView, pod: Member, release: Release | None, now: float) -> None:
+        index = view.offers[pod.job_uid or LOOSE].free.pop(0) if pod.needs_index else None
+        patch = release_patch(pod, view.memory.id, index, release)
+        terms = steered_terms(pod.shape.node_terms, release)
+        confirm = not view.managed and self._may_manage(pod.namespace)
+
+        def send(client: Client) -> None:
+            # The pod's watch may be ahead of the namespace's.
+            if confirm:
+                labels = client.get(kinds.NAMESPACES.path(name=pod.namespace))["metadata"].get("labels", {})
+                if labels.get(keys.MANAGED) == "true":
+                    raise ApiError(412, "its namespace has only just been labelled")
+            client.request("PATCH", kinds.PODS.path(pod.namespace, pod.name), patch, content_type=MERGE_PATCH)
+
+        self._releasing[pod.uid] = _Releasing(pod, send)
+        self._store.amend(
+            replace(
+                pod,
+                shape=replace(pod.shape, node_terms=terms) if terms else pod.shape,
+                gated=False,
+                index=index,
+                run=view.memory.id,
+                pinned=bool(release and release.only_nodes),
+                released=now,
+                planned_node=release and release.node,
+                expected=True,
+            )
+        )
+        self._send(pod.uid)
+
+    def _send(self, uid: str) -> None:
+        releasing = self._releasing.get(uid)
+        if releasing and self._awaited(releasing):
+            name = "/".join(releasing.gated.key)
+            self._writer.submit(kinds.PODS, name, releasing.send, partial(self._released, releasing))
+        else:
+            self._releasing.pop(uid, None)
+
+    def _awaited(self, releasing: _Releasing) -> bool:
+        pod = self._store.pods.get(releasing.gated.uid)
+        return pod is not None and pod.version == releasing.gated.version
+
+    def _released(self, releasing: _Releasing, error: ApiError | None) -> None:
+        pod = releasing.gated
+        if error is None:
+            metrics.PODS_RELEASED.inc()
+        if self._releasing.get(pod.uid) is not releasing:
+            return
+        if error and error.transient:
+            # It may have been applied, so its index and room stay taken while we find out.
+            releasing.failures += 1
+            self.retries.add(pod.uid, time.time() + max(min(backoff(releasing.failures), 3), error.retry_after))
+            return
+        del self._releasing[pod.uid]
+        # After a 404 or 409 the pod has changed, and the watch will say how.
+        if error and error.status not in (404, 409) and self._awaited(releasing):
+            self._store.amend(pod)
+            pause = 1 if error.status == 412 else _SETBACK_SECONDS
+            self._planner.set_back(pod, Setback(time.time() + pause, f"pod {pod.name} cannot be released: {error}"))
+
+    def _evicted(self, pod: Member, eviction: Eviction, error: ApiError | None) -> None:
+        if error is None:
+            metrics.EVICTIONS.labels(eviction.cause).inc()
+            log.info(
+                "evicted a pod", extra={"pod": "/".join(pod.key), "cause": eviction.cause, "why": eviction.message}
+            )
+        elif error.status not in (404, 409):
+            # A disruption budget answers 429. Meanwhile the policy looks for another way.
+            self._planner.evicting.discard(pod.uid)
+            pause = 1 if error.transient and error.status != 429 else _SETBACK_SECONDS
+            self._planner.set_back(pod, Setback(time.time() + pause, f"pod {pod.name} cannot be evicted: {error}"))

@@ -1,0 +1,67 @@
+"""The terms of a job, from all that its members, its PodGroup and a hand-written JobQuota declare."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from podmuster.controller import wire
+from podmuster.controller.records import GroupRecord, JobRecord, Member, QuotaRecord, together
+from podmuster.controller.runs import JobTerms, WorkerTerms
+from podmuster.quantity import Resources, maximum
+
+
+class Minimum(Struct):
+    """The maximum over the members' declarations."""
+
+    members: int
+    resources: Resources
+    follows_job: bool  # `all` was declared
+
+
+def declared_minimum(pods: Sequence[Member], jobs: Sequence[JobRecord]) -> Minimum:
+    roles = {id(each.role): each.role for each in together(pods, jobs) if each.role}.values()
+    counts = [role.terms.min_member for role in roles if isinstance(role.terms.min_member, int)]
+    whole = [job.remaining_replicas for job in jobs if job.role and job.role.terms.min_member == "all"]
+    resources = maximum(role.terms.min_resources for role in roles if role.terms.min_resources)
+    return Minimum(max([1, *counts, *whole]), resources, bool(whole))
+
+
+def job_terms(
+    minimum: Minimum,
+    pods: Sequence[Member],
+    jobs: Sequence[JobRecord],
+    brought: GroupRecord | None,
+    claim: QuotaRecord | None,
+) -> JobTerms:
+    oldest = min(together(pods[:1], jobs), key=lambda each: each.created, default=None)
+    terms = oldest.role.terms if oldest and oldest.role else None
+    members, resources = minimum.members, [minimum.resources]
+    queue, fallback_queue = (terms.queue, terms.volcano_queue) if terms else (None, None)
+    priority = max((pod.priority for pod in pods), default=0)
+    if brought:
+        members = max(members, brought.spec.min_member)
+        resources.append(wire.amounts(brought.spec.min_resources))
+        fallback_queue = fallback_queue or brought.spec.queue
+    if claim:
+        resources.append(wire.amounts(claim.spec.min_resources))
+        queue, priority = claim.spec.queue or queue, claim.spec.priority or priority
+    return JobTerms(members, maximum(map(_node_resources, resources)), queue, fallback_queue, priority)
+
+
+def worker_terms(released: Sequence[Member]) -> WorkerTerms:
+    preemptible = {pod.role.terms.preemptible for pod in released}
+    run_times = {pod.role.terms.max_runtime for pod in released}
+    return WorkerTerms(
+        created_by=int(max(pod.created for pod in released)),
+        preemptible=preemptible.pop() if len(preemptible) == 1 else None,
+        max_runtime=run_times.pop() if len(run_times) == 1 else None,
+    )
+
+
+def _node_resources(resources: Resources) -> Resources:
+    """Volcano's minResources also has keys that are meant for a ResourceQuota."""
+    return maximum(
+        {resource.removeprefix("requests."): amount}
+        for resource, amount in resources.items()
+        if amount and resource != "pods" and not resource.startswith(("count/", "limits."))
+    )

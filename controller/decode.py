@@ -1,0 +1,253 @@
+"""From the JSON of an API object to its record."""
+
+import sys
+import time
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import msgspec
+from msgspec import Raw
+
+from podmuster import keys, kinds
+from podmuster.controller import records, wire
+from podmuster.controller.records import Member, PodRecord, Record, Role
+from podmuster.controller.shapes import shape_of
+from podmuster.kinds import Kind
+from podmuster.membership import Conventions, Holder, Membership, membership
+from podmuster.names import derived_name
+from podmuster.policy.model import Node, Queue
+from podmuster.terms import read_terms
+
+Decode = Callable[[Raw], Record]
+_Pairs = tuple[tuple[str, str], ...]
+
+_JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
+_ROLE_ANNOTATIONS = (*keys.DECLARED, *keys.ALSO_READ)
+_ROLE_LABELS = (keys.MANAGED, *keys.COSCHEDULING_LABELS, keys.SPARK_APP, keys.SPARK_ROLE, keys.KUEUE_QUEUE)
+
+_pods = msgspec.json.Decoder(wire.Object[wire.PodSpec, wire.PodStatus])
+_jobs = msgspec.json.Decoder(wire.Object[wire.JobSpec, wire.JobStatus])
+_nodes = msgspec.json.Decoder(wire.Object[wire.NodeSpec, wire.NodeStatus])
+_queues = msgspec.json.Decoder(wire.Object[wire.QueueSpec, wire.Json])
+_quotas = msgspec.json.Decoder(wire.Object[wire.QuotaSpec, wire.Json])
+_groups = msgspec.json.Decoder(wire.Object[wire.GroupSpec, wire.Json])
+_resource_quotas = msgspec.json.Decoder(wire.Object[wire.ResourceQuotaSpec, wire.ResourceQuotaStatus])
+_stateful_sets = msgspec.json.Decoder(wire.Object[wire.StatefulSetSpec, wire.Present])
+_identified = msgspec.json.Decoder(wire.Identified)
+
+
+def decoders(conventions: Conventions) -> dict[Kind, Decode]:
+    """Every kind that the controller watches."""
+    return {
+        kinds.NAMESPACES: _namespace,
+        kinds.NODES: _node,
+        kinds.PODS: partial(_pod, conventions),
+        kinds.JOBS: partial(_job, conventions),
+        kinds.QUEUES: _queue,
+        kinds.JOB_QUOTAS: _quota,
+        kinds.POD_GROUPS: _group,
+        kinds.VOLCANO_POD_GROUPS: _group,
+        kinds.RESOURCE_QUOTAS: _resource_quota,
+        kinds.STATEFUL_SETS: _stateful_set,
+    }
+
+
+def metadata_of(raw: Raw) -> wire.Metadata:
+    return _identified.decode(raw).metadata
+
+
+def _identity(metadata: wire.Metadata) -> tuple[str, str, str, int, float, float | None]:
+    second = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0
+    created = min(max(time.time(), second), second + 0.999)
+    deadline = metadata.deletion_timestamp.timestamp() if metadata.deletion_timestamp else None
+    return (
+        metadata.uid,
+        sys.intern(metadata.namespace),
+        metadata.name,
+        int(metadata.resource_version),
+        created,
+        deadline,
+    )
+
+
+def _pod(conventions: Conventions, raw: Raw) -> PodRecord:
+    pod = _pods.decode(raw)
+    metadata, spec, status = pod.metadata, pod.spec or wire.PodSpec(), pod.status or wire.PodStatus()
+    version = int(metadata.resource_version)
+    owner = next((owner for owner in metadata.owner_references if owner.controller), None)
+    if owner and owner.kind == "Job" and owner.api_version != kinds.JOBS.api_version:
+        owner = None
+    gates = [gate.name for gate in spec.scheduling_gates]
+    record = PodRecord(
+        *_identity(metadata),
+        shape=shape_of(spec, status),
+        first_version=version,
+        phase=sys.intern(status.phase),
+        end_version=version if status.phase in ("Succeeded", "Failed") else None,
+        node=spec.node_name and sys.intern(spec.node_name),
+        nominated_node=status.nominated_node_name,
+        started=status.start_time.timestamp() if status.start_time else None,
+        active_deadline=spec.active_deadline_seconds,
+        priority=spec.priority,
+        owner_kind=sys.intern(owner.kind) if owner else None,
+        owner_uid=sys.intern(owner.uid) if owner else None,
+        owner_name=sys.intern(owner.name) if owner else None,
+        gated=keys.GATE in gates,
+        other_gates=tuple(gate for gate in gates if gate != keys.GATE),
+        unschedulable=any(each.type == "PodScheduled" and each.reason == "Unschedulable" for each in status.conditions),
+        default_scheduler=conventions.holder(spec.scheduler_name) == Holder.PODMUSTER,
+    )
+    run = None if record.gated else metadata.annotations.get(keys.RUN) or None
+    if record.gated:
+        # It is too late to opt out: its containers may already refer to an index.
+        metadata.labels.pop(keys.MANAGED, None)
+    role = _role(metadata, spec, record.owner_name if record.job_uid else None, conventions)
+    if role is None and record.gated:
+        terms = read_terms(metadata.annotations, metadata.labels)
+        role = Role(terms, Membership(derived_name(f"pod-{metadata.uid}"), None, Holder.OTHER, False, True))
+    # Binding leaves no trace in managedFields, so nodeName is listed there only if the pod was created with it.
+    if role is None or (record.node and run is None and b'"f:nodeName"' in bytes(raw)):
+        return record
+    return Member(
+        *msgspec.structs.astuple(record),
+        role=role,
+        native_index=_index(metadata.annotations.get(keys.NATIVE_INDEX)) if record.job_uid else None,
+        index=None if record.gated else _index(metadata.labels.get(keys.INDEX_LABEL)),
+        run=run and sys.intern(run[:32]),
+        pinned=run is not None and keys.PINNED in metadata.annotations,
+        # While a Job's finalizer is there, the Job still waits for the pod's result, and so do we.
+        lost=record.deadline is not None and not record.finished and _JOB_FINALIZER not in metadata.finalizers,
+        released=None if record.gated else time.time(),
+    )
+
+
+def _index(text: str | None) -> int | None:
+    return int(text) if text and len(text) <= 10 and text.isascii() and text.isdecimal() else None
+
+
+def _role(metadata: wire.Metadata, spec: wire.PodSpec, job_name: str | None, conventions: Conventions) -> Role | None:
+    annotations = tuple((key, metadata.annotations[key]) for key in _ROLE_ANNOTATIONS if key in metadata.annotations)
+    labels = tuple((key, metadata.labels[key]) for key in _ROLE_LABELS if key in metadata.labels)
+    # Long values are refused at creation, but can be put in later; they must not stay in the cache.
+    read = _read_role if all(len(value) <= 4096 for _, value in annotations) else _read_role.__wrapped__
+    return read(annotations, labels, job_name, spec.scheduler_name, spec.priority_class_name, conventions)
+
+
+@lru_cache(maxsize=4096)
+def _read_role(
+    annotated: _Pairs, labelled: _Pairs, job_name: str | None, scheduler: str, priority: str, conventions: Conventions
+) -> Role | None:
+    annotations, labels = dict(annotated), dict(labelled)
+    terms = read_terms(annotations, labels)
+    place = membership(terms, labels, job_name, scheduler, conventions)
+    if place is None:
+        return None
+    return Role(
+        msgspec.structs.replace(terms, problems=()),
+        place,
+        spark_role=labels.get(keys.SPARK_ROLE),
+        priority_class=priority,
+        has_group_keys=keys.GROUP in annotations
+        and (keys.VOLCANO_GROUP in annotations or keys.COSCHEDULING_GROUP in labels),
+    )
+
+
+def _job(conventions: Conventions, raw: Raw) -> records.JobRecord:
+    job = _jobs.decode(raw)
+    spec, status = job.spec or wire.JobSpec(), job.status or wire.JobStatus()
+    template = spec.template
+    for label in job.metadata.labels.keys() & {keys.MANAGED, keys.KUEUE_QUEUE}:
+        template.metadata.labels.setdefault(label, job.metadata.labels[label])
+    rules = (spec.pod_failure_policy and spec.pod_failure_policy.rules) or ()
+    return records.JobRecord(
+        *_identity(job.metadata),
+        role=None
+        if template.spec.node_name
+        else _role(template.metadata, template.spec, job.metadata.name, conventions),
+        shape=shape_of(template.spec),
+        parallelism=spec.parallelism,
+        completions=spec.completions,
+        succeeded=status.succeeded,
+        suspended=spec.suspend,
+        finished=any(each.type in ("Complete", "Failed") and each.status == "True" for each in status.conditions),
+        ignores_disruptions=_ignores_disruptions(rules),
+    )
+
+
+def _ignores_disruptions(rules: tuple[wire.FailureRule, ...]) -> bool:
+    """The first rule that matches decides, and one on exit codes may match an evicted pod."""
+    for rule in rules:
+        if rule.action != "Ignore":
+            return False
+        if any(each.type == "DisruptionTarget" and each.status == "True" for each in rule.on_pod_conditions or ()):
+            return True
+    return False
+
+
+def _node(raw: Raw) -> records.NodeRecord:
+    node = _nodes.decode(raw)
+    spec, status = node.spec or wire.NodeSpec(), node.status or wire.NodeStatus()
+    ready = any(each.type == "Ready" and each.status == "True" for each in status.conditions)
+    allocatable = {"pods": 0} | wire.amounts(status.allocatable)
+    labels = {sys.intern(key): sys.intern(value) for key, value in node.metadata.labels.items()}
+    return records.NodeRecord(
+        *_identity(node.metadata),
+        Node(node.metadata.name, allocatable, labels, spec.taints, schedulable=ready and not spec.unschedulable),
+    )
+
+
+def _queue(raw: Raw) -> records.QueueRecord:
+    queue = _queues.decode(raw)
+    spec = queue.spec or wire.QueueSpec()
+    return records.QueueRecord(
+        *_identity(queue.metadata),
+        Queue(queue.metadata.name, spec.weight, wire.amounts(spec.limit), spec.namespaces, spec.autoscaled),
+        queue.status or {},
+    )
+
+
+def _quota(raw: Raw) -> records.QuotaRecord:
+    quota = _quotas.decode(raw)
+    metadata = quota.metadata
+    return records.QuotaRecord(
+        *_identity(metadata),
+        ours=_is_ours(metadata),
+        generation=metadata.generation,
+        owners=metadata.owner_references,
+        spec=quota.spec or wire.QuotaSpec(),
+        status=quota.status or {},
+    )
+
+
+def _group(raw: Raw) -> records.GroupRecord:
+    group = _groups.decode(raw)
+    return records.GroupRecord(
+        *_identity(group.metadata),
+        ours=_is_ours(group.metadata),
+        owners=group.metadata.owner_references,
+        spec=group.spec or wire.GroupSpec(),
+        status=group.status or {},
+    )
+
+
+def _is_ours(metadata: wire.Metadata) -> bool:
+    return keys.OURS.items() <= metadata.labels.items()
+
+
+def _namespace(raw: Raw) -> records.NamespaceRecord:
+    metadata = metadata_of(raw)
+    return records.NamespaceRecord(*_identity(metadata), labelled=metadata.labels.get(keys.MANAGED) == "true")
+
+
+def _resource_quota(raw: Raw) -> records.ResourceQuotaRecord:
+    quota = _resource_quotas.decode(raw)
+    # We do not work out whether a scope covers a pod, and so never blame a quota that has one.
+    scoped = quota.spec and (quota.spec.scopes or quota.spec.scope_selector)
+    status = quota.status if quota.status and not scoped else wire.ResourceQuotaStatus()
+    return records.ResourceQuotaRecord(*_identity(quota.metadata), wire.amounts(status.hard), wire.amounts(status.used))
+
+
+def _stateful_set(raw: Raw) -> records.StatefulSetRecord:
+    stateful_set = _stateful_sets.decode(raw)
+    policy = (stateful_set.spec or wire.StatefulSetSpec()).pod_management_policy
+    return records.StatefulSetRecord(*_identity(stateful_set.metadata), ordered=policy == "OrderedReady")

@@ -1,0 +1,103 @@
+"""The next write that brings a job's PodGroup in step with its members."""
+
+from podmuster import kinds
+from podmuster.controller import wire, writes
+from podmuster.controller.events import timestamp
+from podmuster.controller.jobs import JobView
+from podmuster.controller.records import GroupRecord, Member
+from podmuster.controller.settings import ControllerSettings
+from podmuster.controller.wire import Json
+from podmuster.controller.writes import Write
+from podmuster.kinds import Kind
+from podmuster.membership import Holder
+from podmuster.podgroups import new_pod_group, pod_group_kind, pod_group_spec
+from podmuster.quantity import format_resources
+
+_MOST_OCCUPANTS = 20
+
+
+def members_of(view: JobView, kind: Kind) -> list[Member]:
+    return [
+        pod
+        for pod in view.pods
+        if (place := pod.role.membership).group
+        and place.holder != Holder.OTHER
+        and pod_group_kind(place.holder) == kind
+    ]
+
+
+def next_group_write(
+    view: JobView, kind: Kind, members: list[Member], group: GroupRecord | None, settings: ControllerSettings
+) -> Write | None:
+    founder = next((pod for pod in members if pod.role.membership.makes_group), None)
+    if group is None:
+        # Owners that are all on their way out would have the garbage collector delete it again at once.
+        if founder is None or all(pod.deadline is not None for pod in members):
+            return None
+        role, minimum = founder.role, view.minimum
+        spec = pod_group_spec(
+            role.membership.holder, minimum.members, minimum.resources, role.terms, role.priority_class
+        )
+        body = new_pod_group(role.membership.holder, *view.key, spec)
+        body["metadata"]["ownerReferences"] = writes.references(_owners((), members, settings.max_owners))
+        return writes.create(kind, body)
+    if group.ours and (fields := _stale_fields(view, group, members, founder is not None, settings.max_owners)):
+        return writes.set_fields(kind, group, fields)
+    if kind == kinds.POD_GROUPS and settings.podgroup_status and view.holder == Holder.PODMUSTER:
+        status = _status(view)
+        return None if status == writes.without_empty(group.status) else writes.set_status(kind, group, status)
+    return None
+
+
+def _stale_fields(view: JobView, group: GroupRecord, members: list[Member], declared: bool, most: int) -> Json:
+    fields: Json = {}
+    owners = _owners(group.owners, members, most)
+    # The garbage collector removes the entries of deleted pods by itself.
+    if not {each.uid for each in owners} <= {each.uid for each in group.owners} or len(group.owners) > max(
+        len(owners), most
+    ):
+        fields["/metadata/ownerReferences"] = writes.references(owners)
+    if declared and view.run_pods:
+        if group.spec.min_member != view.minimum.members:
+            fields["/spec/minMember"] = view.minimum.members
+        if wire.amounts(group.spec.min_resources) != view.minimum.resources:
+            fields["/spec/minResources"] = format_resources(view.minimum.resources)
+    return fields
+
+
+def _owners(current: tuple[wire.Owner, ...], members: list[Member], most: int) -> list[wire.Owner]:
+    """Past the limit, any members will do: each that goes is replaced by the newest, which should stay longest."""
+    present = {pod.uid for pod in members}
+    kept = [each for each in current if each.uid in present][:most]
+    listed = {each.uid for each in kept}
+    added = [pod for pod in members if pod.uid not in listed][::-1][: most - len(kept)]
+    return [
+        *(each for each in current if each.kind != "Pod"),
+        *kept,
+        *(writes.owner(kinds.PODS, pod) for pod in added[::-1]),
+    ]
+
+
+def _status(view: JobView) -> Json:
+    running = sum(pod.phase == "Running" for pod in view.run_pods)
+    failed = sum(pod.phase == "Failed" for pod in view.run_pods)
+    least = view.terms.min_member
+    if view.memory.ended:
+        # A spare pod that failed does not fail the group.
+        phase = "Finished" if view.succeeded >= least or not failed else "Failed"
+    elif running and running + view.succeeded >= least:
+        phase = "Running"
+    else:
+        phase = "Scheduling" if any(not pod.gated and not pod.finished for pod in view.run_pods) else "Pending"
+    occupants = sorted({f"{pod.namespace}/{pod.owner_name}" for pod in view.run_pods if pod.owner_name})
+    admitted_at = view.memory.admission.admitted_at
+    return writes.without_empty(
+        {
+            "phase": phase,
+            "running": running,
+            "succeeded": view.succeeded,
+            "failed": failed,
+            "occupiedBy": ",".join(occupants[:_MOST_OCCUPANTS]),
+            "scheduleStartTime": admitted_at and timestamp(admitted_at),
+        }
+    )

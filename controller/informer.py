@@ -1,0 +1,122 @@
+"""Follows one kind of object by list and watch, through expired versions, hangs and restarts of the API server."""
+
+import logging
+import random
+import threading
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from podmuster.controller.decode import Decode, metadata_of
+from podmuster.controller.records import Record
+from podmuster.controller.workqueue import backoff
+from podmuster.errors import ApiError
+from podmuster.kinds import Kind
+from podmuster.kube import Client
+
+log = logging.getLogger(__name__)
+
+# A watch that hangs is noticed only when it fails to end on time, so watches are short. Resuming one costs little.
+_WATCH_SECONDS = (15, 25)
+_ABSENT_KIND_POLL = 5
+
+
+class Listing(msgspec.Struct):
+    """All objects of a kind, at one version."""
+
+    records: list[Record]
+    version: int
+
+
+class Events(msgspec.Struct):
+    changes: list[tuple[Record, bool]]  # each record, and whether it was deleted
+
+
+def list_records(client: Client, kind: Kind, decode: Decode, namespace: str = "") -> Listing:
+    """Only one page at a time is held as JSON."""
+    listing = Listing([], 0)
+    for page in client.pages(kind.path(namespace)):
+        listing.version = int(page.metadata.version)
+        listing.records += filter(None, (_decoded(kind, decode, raw) for raw in page.items))
+    return listing
+
+
+def _decoded(kind: Kind, decode: Decode, raw: msgspec.Raw) -> Record | None:
+    try:
+        return decode(raw)
+    except ValueError as error:
+        metadata = metadata_of(raw)
+        where = {"kind": kind.name, "object": f"{metadata.namespace}/{metadata.name}", "error": str(error)}
+        log.warning("cannot read an object, and skips it", extra=where)
+        return None
+
+
+class Informer:
+    def __init__(
+        self, client: Client, kind: Kind, decode: Decode, deliver: Callable[["Informer", Listing | Events], None]
+    ) -> None:
+        self.kind = kind
+        self._client = client
+        self._decode = decode
+        self._deliver = deliver
+        self._stopped = threading.Event()
+        self._version: str | None = None
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name=f"watch {self.kind.plural}", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _run(self) -> None:
+        failures = 0
+        while not self._stopped.is_set():
+            try:
+                for update in self._updates():
+                    if self._stopped.is_set():
+                        return
+                    self._deliver(self, update)
+                    failures = 0
+                failures = 0
+                # A server that is shutting down ends every watch at once.
+                self._stopped.wait(0.05)
+            except ApiError as error:
+                failures += 1
+                self._stopped.wait(self._recover(error, failures))
+            except Exception:
+                log.exception("watch failed", extra={"kind": self.kind.name})
+                self._version = None
+                self._stopped.wait(_ABSENT_KIND_POLL)
+
+    def _recover(self, error: ApiError, failures: int) -> float:
+        """Returns how long to wait before the next attempt."""
+        if error.status == 404:
+            # Its CRD is not installed, or not yet.
+            self._version = None
+            self._deliver(self, Listing([], 0))
+            return _ABSENT_KIND_POLL
+        # After a restore of etcd, the server may never reach the version that we ask for.
+        if error.status == 410 or "Too large resource version" in str(error):
+            self._version = None
+        else:
+            log.warning("watch interrupted", extra={"kind": self.kind.name, "error": str(error)})
+        return min(max(backoff(failures), error.retry_after), 2)
+
+    def _updates(self) -> Iterator[Listing | Events]:
+        if self._version is None:
+            yield self._list()
+        for batch in self._client.watch(self.kind.path(), self._version or "", random.randint(*_WATCH_SECONDS)):
+            changes = [
+                (record, event.type == "DELETED")
+                for event in batch
+                if event.type != "BOOKMARK" and (record := _decoded(self.kind, self._decode, event.object))
+            ]
+            if batch:
+                self._version = metadata_of(batch[-1].object).resource_version
+            if changes:
+                yield Events(changes)
+
+    def _list(self) -> Listing:
+        listing = list_records(self._client, self.kind, self._decode)
+        self._version = str(listing.version)
+        return listing

@@ -1,0 +1,208 @@
+"""One job as the controller sees it, and as the policy is told of it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from podmuster import kinds
+from podmuster.controller import wire
+from podmuster.controller.declared import Minimum, declared_minimum, job_terms, worker_terms
+from podmuster.controller.indexes import IndexSet, Offer, offer_for
+from podmuster.controller.records import GroupRecord, JobRecord, Member, QuotaRecord, Role, together
+from podmuster.controller.runs import LOOSE, Cast, JobTerms, Memory, RunTracker
+from podmuster.controller.shapes import sorted_requests
+from podmuster.controller.store import Store
+from podmuster.controller.workqueue import earliest
+from podmuster.membership import Holder
+from podmuster.policy import model
+from podmuster.policy.model import JobKey, PodState
+from podmuster.reasons import Reason, Wait
+
+
+@dataclass(slots=True)
+class Setback:
+    """The API server refused to release or to evict a pod, which is left as it is for a while."""
+
+    until: float
+    message: str
+
+
+@dataclass(slots=True)
+class JobView:
+    key: JobKey
+    managed: bool  # false once its namespace has lost the label
+    memory: Memory
+    role: Role | None  # of its oldest member
+    pods: list[Member]  # all of them, oldest first
+    run_pods: list[Member]  # those of the current run
+    jobs: list[JobRecord]
+    claim: QuotaRecord | None
+    brought: GroupRecord | None  # somebody else's PodGroup
+    minimum: Minimum
+    terms: JobTerms
+    succeeded: int
+    ready: list[Member] = field(default_factory=list)  # gated pods that nothing but admission holds back
+    offers: dict[str, Offer] = field(default_factory=dict)  # by Job uid or LOOSE
+    look_again: float | None = None
+
+    @property
+    def holder(self) -> Holder:
+        return self.role.membership.holder if self.role else Holder.PODMUSTER
+
+    def admits(self, pod: Member) -> bool:
+        """Whether the pod goes through our admission. The others get their index, and are let through."""
+        return self.managed and pod.role.membership.holder == Holder.PODMUSTER
+
+
+def cast_of(store: Store, key: JobKey, departed: Sequence[Member]) -> Cast:
+    pods = [pod for pod in store.members.get(key, {}).values() if not pod.job_uid or store.job_of(pod)]
+    pods.sort(key=_age)
+    quota = store.quotas.get(key)
+    claim = quota if quota and not quota.ours and quota.deadline is None else None
+    return Cast(pods, departed, sorted(store.member_jobs.get(key, {}).values(), key=lambda job: job.uid), claim)
+
+
+def view_job(store: Store, key: JobKey, cast: Cast, tracker: RunTracker) -> JobView:
+    run_pods = tracker.advance(cast)
+    memory = tracker.memory
+    owners = {pod.job_uid for pod in run_pods}
+    run_jobs = [job for job in cast.jobs if not job.finished or job.uid in owners] or list(
+        cast.jobs if memory.ended else ()
+    )
+    brought = next((group for group in _pod_groups(store, key) if not group.ours), None)
+    minimum = declared_minimum(run_pods, run_jobs)
+    terms = job_terms(minimum, run_pods, run_jobs, brought, cast.claim)
+
+    workers = [pod for pod in run_pods if not (pod.gated or pod.other_gates or pod.finished or pod.driver)]
+    if workers:
+        memory.terms, memory.workers = memory.terms or terms, worker_terms(workers)
+    elif memory.admission.admitted_at is None and not memory.ended:
+        memory.terms = memory.workers = None
+    if memory.terms:
+        # A Job's tail, and a Job scaled down, must still be able to start.
+        least = min(memory.terms.min_member, terms.min_member) if minimum.follows_job else memory.terms.min_member
+        terms = replace(memory.terms, min_member=least)
+
+    seen = sum(pod.succeeded and pod.job_uid is not None for pod in run_pods)
+    pods = sorted(store.members.get(key, {}).values(), key=_age)
+    roles = (each.role for each in (*together(run_pods[:1], run_jobs), *pods[:1]))
+    return JobView(
+        key=key,
+        managed=store.manages(key.namespace),
+        memory=memory,
+        role=next(roles, None),
+        pods=pods,
+        run_pods=run_pods,
+        jobs=run_jobs,
+        claim=cast.claim,
+        brought=brought,
+        minimum=minimum,
+        terms=terms,
+        succeeded=memory.loose_successes + max(seen, sum(job.succeeded for job in run_jobs)),
+    )
+
+
+def find_ready(
+    view: JobView,
+    store: Store,
+    succeeded: Mapping[str, IndexSet],
+    setbacks: Mapping[str, Setback],
+    index_base: int,
+    now: float,
+) -> None:
+    """Fill in the gated pods that could be released, and the indexes that there are for them."""
+    wanting: defaultdict[str, list[Member]] = defaultdict(list)
+    for pod in view.run_pods:
+        if not pod.gated or pod.finished or pod.deadline is not None or pod.uid in setbacks:
+            continue
+        job = store.job_of(pod)
+        if (job and (job.suspended or job.finished)) or (pod.other_gates and view.admits(pod)):
+            continue
+        (wanting[pod.job_uid or LOOSE] if pod.needs_index else view.ready).append(pod)
+    for owner, pods in wanting.items():
+        indexes = offer_for(pods, view.pods, store.job_of(pods[0]), succeeded.get(owner), index_base, now)
+        view.offers[owner] = indexes
+        view.ready += pods[len(indexes.awaited) :]
+        view.look_again = earliest(view.look_again, indexes.until)
+    view.ready.sort(key=lambda pod: (pod.native_index or 0, *_age(pod)))
+
+
+def policy_job(view: JobView, store: Store, setbacks: Mapping[str, Setback], evicting: set[str]) -> model.Job | None:
+    """None if the policy has nothing to decide or to count."""
+    released = [pod for pod in view.pods if not (pod.finished or pod.gated or pod.other_gates)]
+    pods = tuple(
+        _policy_pod(pod, store, spared=pod.uid in setbacks, evicted=pod.uid in evicting)
+        for pod in (*released, *view.ready)
+        if view.admits(pod)
+    )
+    if not view.managed or (not pods and (view.memory.ended or view.holder != Holder.PODMUSTER)):
+        return None
+    timeouts = (group.spec.schedule_timeout_seconds for group in _pod_groups(store, view.key))
+    return model.Job(
+        key=view.key,
+        arrival=view.memory.since,
+        pods=pods,
+        min_member=view.terms.min_member,
+        succeeded=view.succeeded,
+        min_resources={} if view.memory.ended else view.terms.min_resources,
+        queue=view.terms.queue,
+        fallback_queue=view.terms.fallback_queue,
+        priority=view.terms.priority,
+        schedule_timeout=next((timeout for timeout in timeouts if timeout > 0), model.DEFAULT_SCHEDULE_TIMEOUT),
+        claim=_claim(view.claim.spec) if view.claim and not view.memory.ended else None,
+        obstacle=_obstacle(view, store),
+        run=model.Run() if view.memory.ended else view.memory.admission,
+    )
+
+
+def _age(pod: Member) -> tuple[float, int]:
+    return pod.created, pod.first_version
+
+
+def _pod_groups(store: Store, key: JobKey) -> list[GroupRecord]:
+    return [
+        store.groups[kind][key] for kind in (kinds.POD_GROUPS, kinds.VOLCANO_POD_GROUPS) if key in store.groups[kind]
+    ]
+
+
+def _policy_pod(pod: Member, store: Store, spared: bool, evicted: bool) -> model.Pod:
+    terms = pod.role.terms
+    job = store.job_of(pod)
+    replaceable = job.ignores_disruptions if job else pod.owner_kind in ("ReplicaSet", "StatefulSet")
+    return model.Pod(
+        uid=pod.uid,
+        shape=pod.shape,
+        state=PodState.GATED if pod.gated else PodState.BOUND if pod.node else PodState.RELEASED,
+        created=pod.created,
+        node=pod.node or pod.planned_node,
+        since=pod.started or pod.released,
+        max_runtime=None if spared else terms.max_runtime or pod.active_deadline,
+        preemptible=terms.preemptible and not spared,
+        replaceable=(replaceable or pod.role.spark_role == "executor") and not spared,
+        driver=pod.driver,
+        endless=pod.endless,
+        # A pod whose Job is gone is about to be deleted with it.
+        terminating=pod.deadline is not None or evicted or (pod.job_uid is not None and job is None),
+        pinned=pod.pinned,
+        unschedulable=pod.unschedulable and not pod.node,
+    )
+
+
+def _claim(spec: wire.QuotaSpec) -> model.Claim:
+    least = spec.replicas if spec.min_replicas is None else min(spec.min_replicas, spec.replicas)
+    shape = model.Shape(sorted_requests(wire.amounts(spec.request_unit)))
+    return model.Claim(spec.replicas, least, shape, spec.max_runtime_seconds)
+
+
+def _obstacle(view: JobView, store: Store) -> Wait | None:
+    open_jobs = [job for job in view.jobs if not job.finished]
+    if open_jobs and all(job.suspended for job in open_jobs) and not view.ready:
+        return Wait(Reason.SUSPENDED, f"Job {open_jobs[0].name} is suspended")
+    group = view.role and view.role.membership.group
+    made = any(each.role and each.role.membership.makes_group for each in together(view.run_pods, view.jobs))
+    if group and not (made or view.claim or view.memory.terms or _pod_groups(store, view.key)):
+        advice = "create it, or declare podmuster.io/min-member so that podmuster does"
+        return Wait(Reason.POD_GROUP_MISSING, f"PodGroup {group} does not exist: {advice}")
+    return None

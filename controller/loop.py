@@ -1,0 +1,138 @@
+"""The controller's main loop. Watches, writes and the election run on other threads, and post their news to it."""
+
+import logging
+import queue
+import time
+from collections.abc import Callable
+from functools import partial
+
+from podmuster import kinds
+from podmuster.controller import metrics
+from podmuster.controller.decode import decoders
+from podmuster.controller.informer import Events, Informer, Listing
+from podmuster.controller.leader import Elector
+from podmuster.controller.reconciler import Reconciler
+from podmuster.controller.settings import ControllerSettings
+from podmuster.controller.store import Store
+from podmuster.kinds import Kind
+from podmuster.kube import Client
+
+log = logging.getLogger(__name__)
+
+# A standby's watch may have been hanging. These hold what the last leader wrote, so a new leader lists them again.
+_LISTED_ON_TAKEOVER = (kinds.PODS, kinds.JOBS, kinds.JOB_QUOTAS)
+_LONGEST_SLEEP = 5
+_DRAIN_SECONDS = 2
+
+
+class Controller:
+    def __init__(self, client: Client, settings: ControllerSettings, identity: str) -> None:
+        self.ready = False
+        self.last_pass = time.monotonic()
+        self._client = client
+        self._settings = settings
+        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._elector = Elector(client, settings.namespace, identity, self._wake)
+        self._store = Store(settings)
+        self._decoders = decoders(settings.conventions)
+        self._informers: dict[Kind, Informer] = {}
+        self._unlisted: set[Kind] = set()
+        self._term: int | None = None
+        self._reconciler: Reconciler | None = None
+        self._stopping = False
+
+    def stop(self) -> None:
+        """Safe to call from a signal handler."""
+        self._stopping = True
+        self._wake()
+
+    def run(self) -> None:
+        self._elector.start()
+        self._elector.first_attempt.wait(_LONGEST_SLEEP)
+        self._term = self._elector.term
+        for kind in self._decoders:
+            self._watch(kind)
+        due: float | None = None
+        while not self._stopping:
+            self._take_news(due)
+            self.last_pass, cpu = time.monotonic(), time.thread_time()
+            try:
+                due = self._pass()
+            except Exception:
+                metrics.RECONCILE_ERRORS.inc()
+                log.exception("a pass failed")
+                due = time.time() + 1
+            # When passes are dear, as while a huge gang arrives, let news gather instead of redoing it for each pod.
+            if (cost := time.thread_time() - cpu) > 0.002:
+                time.sleep(min(2 * cost, 0.02))
+        self._shut_down()
+
+    def _pass(self) -> float | None:
+        if (term := self._elector.term) != self._term:
+            self._step_down()
+            self._term = term
+            for kind in _LISTED_ON_TAKEOVER if term else ():
+                self._watch(kind)
+        if not self._unlisted and not self.ready:
+            self.ready = True
+            log.info("ready")
+        if term and not self._unlisted and not self._reconciler:
+            self._reconciler = Reconciler(
+                self._client, self._store, self._settings, lambda: self._elector.term == term, self._inbox.put
+            )
+            metrics.LEADER.set(1)
+            log.info("leading")
+        if self._reconciler:
+            return self._reconciler.step()
+        self._store.take_changes()
+        return None
+
+    def _take_news(self, until: float | None) -> None:
+        wait = _LONGEST_SLEEP if until is None else min(max(until - time.time(), 0), _LONGEST_SLEEP)
+        try:
+            news = [self._inbox.get(timeout=wait)]
+        except queue.Empty:
+            return
+        news += (self._inbox.get() for _ in range(self._inbox.qsize()))
+        for take in news:
+            try:
+                take()
+            except Exception:
+                metrics.RECONCILE_ERRORS.inc()
+                log.exception("cannot take in a change")
+
+    def _watch(self, kind: Kind) -> None:
+        if kind in self._informers:
+            self._informers[kind].stop()
+        self._unlisted.add(kind)
+        self._informers[kind] = Informer(self._client, kind, self._decoders[kind], self._post_update)
+        self._informers[kind].start()
+
+    def _post_update(self, informer: Informer, update: Listing | Events) -> None:
+        self._inbox.put(partial(self._apply, informer, update))
+
+    def _apply(self, informer: Informer, update: Listing | Events) -> None:
+        if self._informers[informer.kind] is informer:
+            self._store.apply(informer.kind, update)
+            self._unlisted.discard(informer.kind)
+
+    def _wake(self) -> None:
+        self._inbox.put(lambda: None)
+
+    def _step_down(self) -> None:
+        if self._reconciler:
+            self._reconciler.close()
+            self._reconciler = None
+            self._store.doubt_expected()
+            metrics.LEADER.set(0)
+            log.info("no longer leading")
+
+    def _shut_down(self) -> None:
+        self._elector.stop()
+        deadline = time.time() + _DRAIN_SECONDS
+        while self._reconciler and self._reconciler.pod_writes_in_flight and time.time() < deadline:
+            self._take_news(deadline)
+        # A release that may yet land would clash with the next leader's, so then the Lease is left to lapse.
+        if not (self._reconciler and self._reconciler.pod_writes_in_flight):
+            self._elector.resign()
+        self._step_down()

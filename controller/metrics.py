@@ -1,0 +1,69 @@
+"""The controller's Prometheus metrics. Every label has a bounded set of values."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from podmuster.policy.model import Cause, Share, Standing
+from podmuster.reasons import Reason
+
+if TYPE_CHECKING:
+    from podmuster.controller.jobs import JobView
+
+MOST_TENANTS = 100
+
+LEADER = Gauge("podmuster_leader", "1 on the replica that acts, 0 on a standby.")
+JOBS_WAITING = Gauge("podmuster_jobs_waiting", "Jobs that are not admitted.", ["reason"])
+JOBS_ADMITTED = Gauge("podmuster_jobs_admitted", "Jobs that are admitted and unfinished.")
+OLDEST_WAIT = Gauge("podmuster_oldest_wait_seconds", "Age of the oldest waiting job that is not suspended.")
+PODS_GATED = Gauge("podmuster_pods_gated", "Pods that have podmuster's gate.")
+RESERVATIONS = Gauge("podmuster_reservations", "Jobs that have a reservation.")
+TENANT_SHARE = Gauge("podmuster_tenant_share", f"Dominant share of the {MOST_TENANTS} largest tenants.", ["tenant"])
+TENANT_FAIR_SHARE = Gauge("podmuster_tenant_fair_share", "Fair share of the same tenants.", ["tenant"])
+JOB_WAIT = Histogram(
+    "podmuster_job_wait_seconds",
+    "Time from a job's arrival to its admission.",
+    buckets=(0.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600),
+)
+PLAN_TIME = Histogram(
+    "podmuster_plan_seconds", "Time to make one plan.", buckets=(0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+)
+PODS_RELEASED = Counter("podmuster_pods_released", "Gates removed.")
+EVICTIONS = Counter("podmuster_evictions", "Pods evicted.", ["cause"])
+WRITE_ERRORS = Counter("podmuster_write_errors", "Writes that failed, other than by a routine conflict.", ["kind"])
+RECONCILE_ERRORS = Counter("podmuster_reconcile_errors", "Faults in the controller itself; each is logged.")
+
+for _cause in Cause:
+    EVICTIONS.labels(_cause)
+
+
+def describe(shares: Iterable[Share], jobs: Iterable[tuple["JobView", Standing]]) -> None:
+    """Set the gauges. A standby describes nothing, so that sums over replicas are right."""
+    waiting: Tally[Reason] = Tally()
+    admitted = gated = reservations = 0
+    arrivals = []
+    for view, standing in jobs:
+        if view.memory.ended:
+            continue
+        admitted += standing.admitted
+        reservations += view.memory.admission.reservation is not None
+        gated += sum(pod.gated for pod in view.run_pods) if standing.wait else 0
+        if standing.wait and not standing.admitted:
+            waiting[standing.wait.reason] += 1
+            arrivals += [] if standing.wait.reason == Reason.SUSPENDED else [view.memory.since]
+    for reason in Reason:
+        JOBS_WAITING.labels(reason).set(waiting[reason])
+    JOBS_ADMITTED.set(admitted)
+    PODS_GATED.set(gated)
+    RESERVATIONS.set(reservations)
+    oldest = min(arrivals, default=None)
+    OLDEST_WAIT.set_function(lambda: 0 if oldest is None else max(time.time() - oldest, 0))
+    TENANT_SHARE.clear()
+    TENANT_FAIR_SHARE.clear()
+    for share in sorted(shares, key=lambda share: -share.share)[:MOST_TENANTS]:
+        tenant = f"{'queue' if share.is_queue else 'namespace'}/{share.name}"
+        TENANT_SHARE.labels(tenant).set(share.share)
+        TENANT_FAIR_SHARE.labels(tenant).set(share.fair_share)

@@ -1,0 +1,150 @@
+"""The next write that brings a job's JobQuota in step with it."""
+
+import msgspec
+
+from podmuster import keys, kinds
+from podmuster.controller import wire, writes
+from podmuster.controller.events import Notice, subjects_of, timestamp
+from podmuster.controller.jobs import JobView
+from podmuster.controller.records import QuotaRecord
+from podmuster.controller.standings import request_unit, used_room
+from podmuster.controller.store import Store
+from podmuster.controller.wire import Json
+from podmuster.controller.writes import Write
+from podmuster.policy.model import Standing
+from podmuster.quantity import LARGEST, Resources, format_resources, maximum, times, total
+from podmuster.reasons import Reason
+
+_INT32 = 2**31 - 1
+_NAMED_NODES = 5
+
+
+def has_quota(view: JobView) -> bool:
+    return bool(view.jobs or view.claim or any(pod.role.membership.group and not pod.job_uid for pod in view.run_pods))
+
+
+def next_quota_write(view: JobView, standing: Standing, store: Store, now: float) -> Write | None:
+    quota = store.quotas.get(view.key)
+    if view.claim is None:
+        owners = _owners(view, store)
+        if owners is None:
+            return None
+        spec = _spec(view, standing, quota)
+        if quota is None:
+            metadata = {**view.key._asdict(), "labels": keys.OURS, "ownerReferences": writes.references(owners)}
+            body = {"apiVersion": kinds.JOB_QUOTAS.api_version, "kind": "JobQuota", "metadata": metadata, "spec": spec}
+            return writes.create(kinds.JOB_QUOTAS, body)
+        if msgspec.convert(spec, wire.QuotaSpec) != quota.spec or set(_uids(owners)) != set(_uids(quota.owners)):
+            fields = {"/spec": spec, "/metadata/ownerReferences": writes.references(owners)}
+            return writes.set_fields(kinds.JOB_QUOTAS, quota, fields)
+    assert quota is not None
+    status = _status(view, standing, quota, now)
+    if status == quota.status:
+        return None
+    write = writes.set_status(kinds.JOB_QUOTAS, quota, status)
+    return write._replace(notices=_notices(view, quota.status, status), subjects=subjects_of(view, store))
+
+
+def _uids(owners: list[wire.Owner] | tuple[wire.Owner, ...]) -> list[str]:
+    return [each.uid for each in owners]
+
+
+def _owners(view: JobView, store: Store) -> list[wire.Owner] | None:
+    """None while the PodGroup that is to own it is still being made."""
+    if jobs := store.member_jobs.get(view.key):
+        newest = sorted(jobs.values(), key=lambda job: (job.created, job.uid))[-20:]
+        return [writes.owner(kinds.JOBS, job) for job in newest]
+    for kind, groups in store.groups.items():
+        if (group := groups.get(view.key)) and group.deadline is None:
+            return [writes.owner(kind, group)]
+    return None if view.role and view.role.membership.makes_group and view.key in store.quotas else []
+
+
+def _demand(view: JobView) -> tuple[int, Resources]:
+    """How many pods the job runs at once, and what they ask for together."""
+    if view.claim:
+        return view.claim.spec.replicas, times(wire.amounts(view.claim.spec.request_unit), view.claim.spec.replicas)
+    counted = [job for job in view.jobs if view.memory.ended or not job.finished]
+    shapes = {pod.job_uid: pod.shape for pod in reversed(view.run_pods)}
+    loose = [pod for pod in view.run_pods if not pod.job_uid and (view.memory.ended or not pod.finished)]
+    replicas = len(loose) + sum(job.replicas for job in counted)
+    started = replicas - sum(pod.driver for pod in loose) + view.memory.loose_successes
+    missing = 0 if counted or view.memory.ended else max(view.terms.min_member - started, 0)
+    parts = [times(dict(shapes.get(job.uid, job.shape).requests), job.replicas) for job in counted]
+    parts += [dict(pod.shape.requests) for pod in loose]
+    return min(replicas + missing, _INT32), total((*parts, times(request_unit(view), missing)))
+
+
+def _spec(view: JobView, standing: Standing, quota: QuotaRecord | None) -> Json:
+    workers = [pod for pod in view.run_pods if not pod.driver]
+    run_times = [pod.role.terms.max_runtime or pod.active_deadline for pod in workers]
+    run_times = run_times or [job.role.terms.max_runtime for job in view.jobs if job.role]
+    # The policy no longer says which Queue a finished job was in.
+    queue = standing.queue or view.terms.queue or (quota.spec.queue if quota and view.memory.ended else None)
+    optional = {
+        "minResources": _formatted(view.terms.min_resources),
+        "queue": queue,
+        "maxRuntimeSeconds": min(max(filter(None, run_times)), _INT32) if run_times and all(run_times) else None,
+    }
+    return {
+        "replicas": _demand(view)[0],
+        "minReplicas": view.terms.min_member,
+        "requestUnit": _formatted(request_unit(view)),
+        "priority": view.terms.priority,
+        **writes.without_empty(optional),
+    }
+
+
+def _formatted(resources: Resources) -> dict[str, str]:
+    return format_resources({resource: min(amount, LARGEST) for resource, amount in resources.items() if amount})
+
+
+def _status(view: JobView, standing: Standing, quota: QuotaRecord, now: float) -> Json:
+    ended = view.memory.ended
+    phase = "Finished" if ended else "Admitted" if standing.admitted else "Waiting"
+    wait = None if ended else standing.wait
+    condition = {
+        "type": "Admitted",
+        "status": "True" if phase == "Admitted" else "False",
+        "reason": wait.reason.value if wait and phase == "Waiting" else phase,
+        "message": wait.message if wait and phase == "Waiting" else "",
+        "lastTransitionTime": timestamp(now if phase != "Waiting" or quota.status else view.memory.since),
+    }
+    for before in quota.status.get("conditions", ()):
+        if before.get("type") == "Admitted" and before.get("status") == condition["status"]:
+            condition["lastTransitionTime"] = before.get("lastTransitionTime")
+    used = used_room(view)
+    described = {
+        "reason": wait and wait.reason.value,
+        "message": wait and wait.message,
+        "estimatedStart": standing.estimated_start and timestamp(standing.estimated_start),
+    }
+    return {
+        "phase": phase,
+        **writes.without_empty(described),
+        "requested": {} if ended else _formatted(_demand(view)[1]),
+        "allocated": _formatted(maximum((standing.allocated, used))),
+        "used": _formatted(used),
+        "conditions": [condition],
+        "run": msgspec.json.decode(msgspec.json.encode(view.memory)),
+    }
+
+
+def _notices(view: JobView, old: Json, new: Json) -> list[Notice]:
+    notices = []
+    admission = view.memory.admission
+    if new["phase"] == "Admitted" and old.get("phase") != "Admitted":
+        waited = max(round((admission.admitted_at or 0) - view.memory.since), 0)
+        passing = ", ahead of a blocked job" if admission.backfilled else ""
+        notices.append(
+            Notice("Admitted", f"admitted after {waited} s{passing}" if admission.admitted_at else "started")
+        )
+    if new.get("reason") and (new["reason"], new["phase"]) != (old.get("reason"), old.get("phase")):
+        troubled = new["reason"] in (Reason.UNSCHEDULABLE, Reason.REQUEUED, Reason.TOO_LARGE)
+        notices.append(Notice("Waiting", f"{new['reason']}: {new['message']}", warning=troubled))
+    if admission.reservation and "reservation" not in old.get("run", {}).get("admission", {}):
+        nodes = admission.reservation.nodes
+        more = f" and {len(nodes) - _NAMED_NODES} more" if len(nodes) > _NAMED_NODES else ""
+        start = f", to start by {timestamp(admission.reservation.start)}" if admission.reservation.start else ""
+        notices.append(Notice("Reserved", f"room is reserved on {', '.join(nodes[:_NAMED_NODES])}{more}{start}"))
+    return notices

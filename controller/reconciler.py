@@ -1,0 +1,93 @@
+"""One time in office: from what has changed, to a plan, to writes."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from podmuster.controller import metrics
+from podmuster.controller.actions import Actions
+from podmuster.controller.planner import Planner
+from podmuster.controller.publisher import MOST_IN_FLIGHT, Publisher
+from podmuster.controller.settings import ControllerSettings
+from podmuster.controller.store import Store
+from podmuster.controller.workqueue import earliest
+from podmuster.controller.writer import Writer
+from podmuster.kube import Client
+from podmuster.policy import Plan, plan
+
+log = logging.getLogger(__name__)
+
+_RELEASE_THREADS = 8
+_MOST_ROUNDS = 4
+
+
+class Reconciler:
+    def __init__(
+        self,
+        client: Client,
+        store: Store,
+        settings: ControllerSettings,
+        leading: Callable[[], bool],
+        post: Callable[[Callable[[], None]], None],
+    ) -> None:
+        self._store = store
+        # Apart, so that slow status writes can never take the threads that releases need.
+        self._urgent = Writer(client, _RELEASE_THREADS, leading, post)
+        self._routine = Writer(client, MOST_IN_FLIGHT, leading, post)
+        self._planner = Planner(store, settings)
+        self._actions = Actions(store, self._planner, self._urgent, settings.may_manage)
+        self._publisher = Publisher(store, self._planner, self._routine, settings)
+        self._plan: Plan | None = None
+
+    @property
+    def pod_writes_in_flight(self) -> int:
+        return self._urgent.in_flight
+
+    def step(self) -> float | None:
+        """Do what is to be done now. Returns when to be called again if nothing else happens."""
+        self._actions.retry(time.time())
+        # Carrying out a plan changes the records, so go round until the plan is that of the records.
+        for _ in range(_MOST_ROUNDS):
+            current = self._round(time.time())
+            if not self._store.changes.bears_on_plan:
+                break
+        else:
+            return 0
+        busy = self._urgent.in_flight > 0
+        self._publisher.work(current, time.time(), busy)
+        reminders = (self._actions.retries.next_due(), self._planner.reminders.next_due())
+        return earliest(current.wake_at, self._publisher.next_due(busy), *reminders)
+
+    def close(self) -> None:
+        self._urgent.close()
+        self._routine.close()
+        metrics.describe((), ())
+
+    def _round(self, now: float) -> Plan:
+        previous, self._plan = self._plan, None
+        changes = self._planner.refresh(now)
+        self._publisher.notice(changes, now)
+        self._actions.let_through(changes.jobs, now)
+        if previous and not changes.bears_on_plan and (previous.wake_at is None or previous.wake_at > now):
+            self._plan = previous
+            return previous
+        with metrics.PLAN_TIME.time():
+            self._plan = plan(self._planner.snapshot, now)
+        self._actions.release(self._plan.releases, now)
+        self._actions.evict(self._plan.evictions)
+        self._remember(self._plan, now)
+        self._publisher.notice_plan()
+        return self._plan
+
+    def _remember(self, made: Plan, now: float) -> None:
+        for key, run in made.runs.items():
+            memory = self._planner.views[key].memory
+            if memory.ended:
+                continue
+            if run.admitted_at is not None and memory.admission.admitted_at is None:
+                metrics.JOB_WAIT.observe(max(now - memory.since, 0))
+                log.info("admitted a job", extra={"job": "/".join(key), "backfilled": run.backfilled})
+            if run.reservation and not memory.admission.reservation:
+                log.info("reserved room", extra={"job": "/".join(key), "nodes": len(run.reservation.nodes)})
+            memory.admission = run
+            self._store.changes.jobs.add(key)

@@ -1,0 +1,160 @@
+"""Slim, immutable records of API objects."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from podmuster.controller import wire
+from podmuster.membership import Membership
+from podmuster.policy.model import JobKey, Node, Queue, Shape
+from podmuster.quantity import Resources
+from podmuster.terms import Terms
+
+
+class Record(Struct, frozen=True, gc=False):
+    uid: str
+    namespace: str
+    name: str
+    version: int  # the resourceVersion, which orders the changes to one kind of object
+    created: float  # creationTimestamp, with a fraction of a second that keeps the order in which we saw objects
+    deadline: float | None  # deletionTimestamp: when its grace period ends
+
+    @property
+    def key(self) -> JobKey:
+        return JobKey(self.namespace, self.name)
+
+
+class Role(Struct, frozen=True, gc=False):
+    """What a member declares. Equal roles share one object."""
+
+    terms: Terms
+    membership: Membership
+    spark_role: str | None = None
+    priority_class: str = ""
+    has_group_keys: bool = True  # false if the webhook was bypassed
+
+
+class PodRecord(Record, frozen=True, gc=False):
+    shape: Shape
+    first_version: int
+    phase: str = "Pending"
+    end_version: int | None = None  # the version at which we saw it finished or deleted
+    node: str | None = None
+    nominated_node: str | None = None
+    started: float | None = None
+    active_deadline: int | None = None
+    priority: int = 0
+    owner_kind: str | None = None  # of its controller
+    owner_uid: str | None = None
+    owner_name: str | None = None
+    gated: bool = False  # by us
+    other_gates: tuple[str, ...] = ()
+    unschedulable: bool = False
+    default_scheduler: bool = True
+
+    @property
+    def job_uid(self) -> str | None:
+        return self.owner_uid if self.owner_kind == "Job" else None
+
+    @property
+    def finished(self) -> bool:
+        return self.end_version is not None
+
+    @property
+    def endless(self) -> bool:
+        return self.owner_kind in ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Node")
+
+
+class Member(PodRecord, frozen=True, gc=False, kw_only=True):
+    """A pod that belongs to a job."""
+
+    role: Role
+    native_index: int | None = None
+    index: int | None = None  # of a released pod whose index we keep
+    run: str | None = None  # the run that it was released in
+    pinned: bool = False
+    lost: bool = False  # deleted before it finished, so that no exit code makes it a success
+    # Known only to the process that saw or made the release.
+    released: float | None = None
+    planned_node: str | None = None
+    expected: bool = False  # stands for a release that the watch has not shown yet
+
+    @property
+    def job_key(self) -> JobKey:
+        return JobKey(self.namespace, self.role.membership.job)
+
+    @property
+    def needs_index(self) -> bool:
+        return self.role.membership.indexed and self.native_index is None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.phase == "Succeeded" and not self.lost
+
+    @property
+    def driver(self) -> bool:
+        return self.role.spark_role == "driver"
+
+
+class JobRecord(Record, frozen=True, gc=False):
+    role: Role | None  # of its template; None if the Job is left alone
+    shape: Shape
+    parallelism: int
+    completions: int | None
+    succeeded: int
+    suspended: bool
+    finished: bool
+    ignores_disruptions: bool
+
+    @property
+    def job_key(self) -> JobKey | None:
+        return JobKey(self.namespace, self.role.membership.job) if self.role else None
+
+    @property
+    def replicas(self) -> int:
+        return self.parallelism if self.completions is None else min(self.parallelism, self.completions)
+
+    @property
+    def remaining_replicas(self) -> int:
+        return self.replicas if self.completions is None else min(self.replicas, self.completions - self.succeeded)
+
+
+def together(pods: Iterable[Member], jobs: Iterable[JobRecord]) -> list[Member | JobRecord]:
+    return [*pods, *jobs]
+
+
+class QuotaRecord(Record, frozen=True, gc=False):
+    ours: bool
+    generation: int
+    owners: tuple[wire.Owner, ...]
+    spec: wire.QuotaSpec
+    status: wire.Json
+
+
+class GroupRecord(Record, frozen=True, gc=False):
+    ours: bool
+    owners: tuple[wire.Owner, ...]
+    spec: wire.GroupSpec
+    status: wire.Json
+
+
+class NodeRecord(Record, frozen=True, gc=False):
+    node: Node
+
+
+class QueueRecord(Record, frozen=True, gc=False):
+    queue: Queue
+    status: wire.Json
+
+
+class NamespaceRecord(Record, frozen=True, gc=False):
+    labelled: bool
+
+
+class ResourceQuotaRecord(Record, frozen=True, gc=False):
+    hard: Resources
+    used: Resources
+
+
+class StatefulSetRecord(Record, frozen=True, gc=False):
+    ordered: bool

@@ -1,0 +1,165 @@
+"""Follows a job from run to run, and keeps what must outlive its pods. It is stored as the JobQuota's status.run."""
+
+import logging
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from podmuster.controller.indexes import IndexSet
+from podmuster.controller.records import JobRecord, Member, QuotaRecord, together
+from podmuster.policy.model import Run
+from podmuster.quantity import Resources
+
+log = logging.getLogger(__name__)
+
+LOOSE = "pods"  # in place of a Job's uid, for the indexes of pods that have no Job
+
+
+class JobTerms(Struct, frozen=True, rename="camel", omit_defaults=True):
+    min_member: int = 1
+    min_resources: Resources = {}
+    queue: str | None = None
+    fallback_queue: str | None = None
+    priority: int = 0
+
+
+class WorkerTerms(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """What all released workers declared, where they agree. It undoes edits that were made while we were away."""
+
+    created_by: float
+    preemptible: bool | None = None
+    max_runtime: int | None = None
+
+
+class Memory(Struct, rename="camel", omit_defaults=True):
+    id: str
+    since: float
+    ended: bool = False
+    terms: JobTerms | None = None  # as at release
+    workers: WorkerTerms | None = None
+    succeeded: dict[str, str] = {}  # index ranges, by Job uid or LOOSE
+    loose_successes: int = 0
+    spent_claim: str | None = None  # the hand-written spec that has had its pods
+    admission: Run = Run()
+
+
+class Cast(Struct):
+    """Who takes part in a job right now."""
+
+    pods: Sequence[Member]  # oldest first, without those whose Job is gone
+    departed: Sequence[Member]
+    jobs: Sequence[JobRecord]
+    claim: QuotaRecord | None
+
+
+class RunTracker:
+    def __init__(self, cast: Cast, quota: QuotaRecord | None) -> None:
+        """Picks up from the JobQuota and the pods, either of which may know more than the other."""
+        self.memory = _recalled(cast, _stored(quota))
+        self.succeeded = {owner: IndexSet(ranges) for owner, ranges in self.memory.succeeded.items()}
+        released = [pod for pod in cast.pods if pod.run == self.memory.id]
+        self._active = {pod.uid for pod in released} | {pod.job_uid for pod in released if pod.job_uid}
+        self._active.update(each.uid for each in (*cast.pods, *cast.jobs) if int(each.created) <= self.memory.since)
+        if cast.claim and not released:
+            self._active.add(_claim_id(cast.claim))
+        self._last_end = 0
+        # The stored count may or may not include the pods that are still there.
+        self._counted = {pod.uid for pod in cast.pods if pod.succeeded and self._includes(pod, set())}
+        loose = sum(pod.uid in self._counted and not pod.job_uid and not pod.driver for pod in cast.pods)
+        self.memory.loose_successes = max(self.memory.loose_successes, loose)
+
+    def advance(self, cast: Cast) -> list[Member]:
+        """Take in what has changed, and return the members of the current run."""
+        live = [pod for pod in cast.pods if not pod.finished]
+        open_jobs = [job for job in cast.jobs if not job.finished]
+        open_uids = {job.uid for job in open_jobs}
+        active = {pod.uid for pod in live} | open_uids
+        if cast.claim and _claim_id(cast.claim) != self.memory.spent_claim:
+            active.add(_claim_id(cast.claim))
+
+        ended = [pod for pod in (*cast.pods, *cast.departed) if pod.finished and self._includes(pod, open_uids)]
+        self._last_end = max([self._last_end, *(pod.end_version or 0 for pod in ended)])
+        if active and (self.memory.ended or (active.isdisjoint(self._active) and not self._overlaps(live))):
+            self._begin(cast, open_uids)
+            ended = [pod for pod in ended if pod.job_uid in open_uids]
+        self._active = active
+        self._count_successes(ended, cast)
+        if cast.claim and live:
+            self.memory.spent_claim = _claim_id(cast.claim)
+        if not active:
+            self.memory.ended = True
+            self.memory.admission = Run(admitted_at=self.memory.admission.admitted_at)
+        return [pod for pod in cast.pods if not pod.finished or self._includes(pod, open_uids)]
+
+    def _includes(self, pod: Member, open_jobs: set[str]) -> bool:
+        if pod.job_uid in open_jobs:
+            return True
+        return pod.run == self.memory.id if pod.run else pod.created >= int(self.memory.since)
+
+    def _overlaps(self, live: Sequence[Member]) -> bool:
+        """Whether a new pod came before the last old one went, when we learn of both at once."""
+        return any(pod.first_version < self._last_end or not self._last_end for pod in live if not pod.job_uid)
+
+    def _begin(self, cast: Cast, open_jobs: set[str]) -> None:
+        spent_claim = self.memory.spent_claim
+        self.memory = _fresh(cast)
+        self.memory.spent_claim = spent_claim
+        self.succeeded = {owner: indexes for owner, indexes in self.succeeded.items() if owner in open_jobs}
+        self._last_end = 0
+
+    def _count_successes(self, ended: Sequence[Member], cast: Cast) -> None:
+        successes = [pod for pod in ended if pod.succeeded]
+        for pod in successes:
+            if pod.uid not in self._counted and not pod.job_uid and not pod.driver:
+                self.memory.loose_successes += 1
+            if pod.needs_index and pod.index is not None:
+                self.succeeded.setdefault(pod.job_uid or LOOSE, IndexSet()).add(pod.index)
+        self._counted = {pod.uid for pod in successes}
+        owners = {LOOSE, *(job.uid for job in cast.jobs), *(pod.job_uid for pod in cast.pods)}
+        self.succeeded = {owner: indexes for owner, indexes in self.succeeded.items() if owner in owners}
+        self.memory.succeeded = {owner: str(indexes) for owner, indexes in self.succeeded.items()}
+
+
+def _claim_id(claim: QuotaRecord) -> str:
+    return f"{claim.uid[:8]}-{claim.generation}"
+
+
+def _stored(quota: QuotaRecord | None) -> Memory | None:
+    if quota is None or not quota.status.get("run"):
+        return None
+    try:
+        return msgspec.convert(quota.status["run"], Memory)
+    except msgspec.ValidationError as error:
+        log.warning("cannot read status.run", extra={"job": "/".join(quota.key), "error": str(error)})
+        return None
+
+
+def _fresh(cast: Cast) -> Memory:
+    founders = [each for each in together(cast.pods, cast.jobs) if not each.finished]
+    if founders:
+        first = min(founders, key=lambda each: each.created)
+        return Memory(first.uid[:8], first.created)
+    if cast.claim:
+        return Memory(_claim_id(cast.claim), cast.claim.created)
+    return Memory("", 0, ended=True)
+
+
+def _recalled(cast: Cast, stored: Memory | None) -> Memory:
+    open_jobs = {job.uid for job in cast.jobs if not job.finished}
+    released = [pod for pod in cast.pods if pod.run]
+    current = [pod for pod in released if not pod.finished or pod.job_uid in open_jobs]
+    if stored and any(pod.run == stored.id for pod in current):
+        stored.ended = False
+        return stored
+    # A run that the JobQuota has not heard of: it was deleted, or we were stopped before we could write it.
+    unheard = current or [
+        pod for pod in released if not stored or (pod.run != stored.id and pod.created > stored.since)
+    ]
+    if not unheard:
+        return stored or _fresh(cast)
+    run = unheard[-1].run or ""
+    memory = Memory(run, min(pod.created for pod in released if pod.run == run))
+    if stored:
+        memory.succeeded = {owner: ranges for owner, ranges in stored.succeeded.items() if owner in open_jobs}
+    return memory

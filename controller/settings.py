@@ -1,0 +1,17 @@
+"""What the controller's flags set."""
+
+from msgspec import Struct
+
+from podmuster.membership import Conventions
+from podmuster.policy.model import Settings
+
+
+class ControllerSettings(Struct, frozen=True):
+    namespace: str  # our own, which holds the Lease
+    conventions: Conventions = Conventions()
+    policy: Settings = Settings()
+    max_owners: int = 500
+    podgroup_status: bool = True
+
+    def may_manage(self, namespace: str) -> bool:
+        return namespace not in (self.namespace, "kube-system")

@@ -1,0 +1,81 @@
+"""What a pod asks of a node, counted as kube-scheduler counts it."""
+
+from functools import lru_cache
+
+from podmuster.controller import wire
+from podmuster.policy.model import HostPort, Shape
+from podmuster.quantity import UNIT, Resources, maximum, total
+
+
+def shape_of(spec: wire.PodSpec, status: wire.PodStatus | None = None) -> Shape:
+    affinity = spec.affinity or wire.Affinity()
+    required = affinity.node_affinity and affinity.node_affinity.required
+    lasting = (*spec.containers, *(each for each in spec.init_containers if _is_sidecar(each)))
+    ports = {
+        HostPort(port.protocol, "" if port.host_ip == "0.0.0.0" else port.host_ip, port.host_port)
+        for container in lasting
+        for port in container.ports
+        if port.host_port
+    }
+    unmodelled = (
+        any(rule and rule.required for rule in (affinity.pod_affinity, affinity.pod_anti_affinity))
+        or any(spread.when_unsatisfiable == "DoNotSchedule" for spread in spec.topology_spread_constraints)
+        or any(volume.persistent_volume_claim or volume.ephemeral for volume in spec.volumes)
+        or bool(spec.resource_claims)
+    )
+    return _shared(
+        Shape(
+            requests=sorted_requests(pod_requests(spec, status)),
+            node_selector=tuple(sorted(spec.node_selector.items())),
+            node_terms=required.node_selector_terms if required else None,
+            tolerations=spec.tolerations,
+            host_ports=tuple(sorted(ports)),
+            unmodelled=unmodelled,
+        )
+    )
+
+
+def sorted_requests(requests: Resources) -> tuple[tuple[str, int], ...]:
+    """The scheduler counts CPU in thousandths, and rounds everything else up to whole units."""
+    return tuple(
+        (resource, amount if resource == "cpu" else -(-amount // UNIT) * UNIT)
+        for resource, amount in sorted(requests.items())
+        if amount and resource != "pods"
+    )
+
+
+def pod_requests(spec: wire.PodSpec, status: wire.PodStatus | None) -> Resources:
+    statuses = (*status.container_statuses, *status.init_container_statuses) if status else ()
+    by_name = {each.name: each for each in statuses}
+    sidecars: Resources = {}
+    init_peak: Resources = {}
+    for container in spec.init_containers:
+        if _is_sidecar(container):
+            sidecars = total((sidecars, _container_requests(container, by_name.get(container.name))))
+        else:
+            init_peak = maximum((init_peak, total((sidecars, _container_requests(container, None)))))
+    running = total((sidecars, *(_container_requests(each, by_name.get(each.name)) for each in spec.containers)))
+    requests = maximum((running, init_peak)) if init_peak else running
+    if spec.resources:
+        requests = wire.amounts(spec.resources.limits) | requests | wire.amounts(spec.resources.requests)
+    return total((requests, wire.amounts(spec.overhead))) if spec.overhead else requests
+
+
+def _container_requests(container: wire.Container, status: wire.ContainerStatus | None) -> Resources:
+    # On a template, limits have not been defaulted into requests yet.
+    asked = wire.amounts(container.resources.limits | container.resources.requests) if container.resources else {}
+    if status is None:
+        return asked
+    # During a resize the node may still hold the old amount, or already the new one.
+    actual = wire.amounts(status.resources.requests) if status.resources else {}
+    return maximum((asked, wire.amounts(status.allocated_resources), actual))
+
+
+def _is_sidecar(container: wire.Container) -> bool:
+    return container.restart_policy == "Always"
+
+
+@lru_cache(maxsize=16384)
+def _shared(shape: Shape) -> Shape:
+    """One object for equal shapes, so that a pod's record costs a pointer."""
+    return shape

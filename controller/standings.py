@@ -1,0 +1,88 @@
+"""Where a job stands: the policy's answer, with the causes that only the controller can see."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from podmuster.controller.jobs import JobView, Setback
+from podmuster.controller.records import together
+from podmuster.controller.store import Store
+from podmuster.membership import Holder
+from podmuster.policy.model import Standing
+from podmuster.quantity import UNIT, Resources, format_quantity, total
+from podmuster.reasons import Reason, Wait
+
+_HOLDERS = {Holder.COSCHEDULING: "coscheduling", Holder.VOLCANO: "Volcano", Holder.OTHER: "another scheduler or queue"}
+
+
+def request_unit(view: JobView) -> Resources:
+    """What one pod asks for. A pod says it better than a template, which lacks what admission adds."""
+    workers = (pod for pod in view.run_pods if not pod.driver)
+    sample = next(workers, None) or next(reversed(together(view.run_pods, view.jobs)), None)
+    return dict(sample.shape.requests) if sample else {}
+
+
+def used_room(view: JobView) -> Resources:
+    return total(dict(pod.shape.requests) for pod in view.pods if pod.node and not pod.finished)
+
+
+def handed_off(view: JobView) -> Standing:
+    started = any(pod.node for pod in view.run_pods)
+    wait = Wait(Reason.HANDED_OFF, f"{_HOLDERS.get(view.holder, 'another scheduler')} decides when its pods start")
+    return Standing(admitted=started, queue=None, allocated=used_room(view), wait=None if started else wait)
+
+
+def explained(standing: Standing, view: JobView, store: Store, setbacks: Mapping[str, Setback]) -> Standing:
+    wait = standing.wait
+    if wait and wait.reason not in (Reason.MEMBERS_MISSING, Reason.HANDED_OFF):
+        return standing
+    cause = _held_back(view, setbacks)
+    if wait and not cause:
+        cause = _never_complete(view, store)
+    if cause is None:
+        return standing
+    counted = wait and wait.reason == Reason.MEMBERS_MISSING
+    return replace(standing, wait=Wait(cause.reason, f"{wait.message}; {cause.message}") if wait and counted else cause)
+
+
+def _held_back(view: JobView, setbacks: Mapping[str, Setback]) -> Wait | None:
+    """Why pods that exist do not count."""
+    for indexes in view.offers.values():
+        for pod in indexes.awaited:
+            return Wait(Reason.INDEX_HELD, f"index {pod.index} is still held by the terminating pod {pod.name}")
+    gated = [pod for pod in view.run_pods if not pod.finished and (pod.gated or pod.other_gates)]
+    for pod in gated:
+        if pod.uid in setbacks:
+            return Wait(Reason.MEMBERS_MISSING, setbacks[pod.uid].message[:500])
+    if others := [pod for pod in gated if pod.other_gates and view.admits(pod)]:
+        return Wait(Reason.MEMBERS_MISSING, f"the gate {others[0].other_gates[0]} holds {len(others)} of its pods")
+    return None
+
+
+def _never_complete(view: JobView, store: Store) -> Wait | None:
+    """Why the missing pods may never be created."""
+    live = [pod for pod in view.run_pods if not pod.finished]
+    if len(live) + view.succeeded >= view.terms.min_member:
+        return None
+    for owner in filter(None, {pod.owner_uid for pod in live}):
+        stateful_set = store.stateful_sets.get(owner)
+        if stateful_set and stateful_set.ordered:
+            cause = f"StatefulSet {stateful_set.name} makes each pod only when the one before is Ready"
+            return Wait(Reason.ORDERED_START, f"{cause}: set its podManagementPolicy to Parallel")
+    needs = request_unit(view) | {"pods": UNIT, "count/pods": UNIT}
+    for quota in sorted(store.resource_quotas.get(view.key.namespace, {}).values(), key=lambda quota: quota.name):
+        for limited, hard in sorted(quota.hard.items()):
+            # A pod's limit is at least its request.
+            need = needs.get(limited.removeprefix("requests.").removeprefix("limits."), 0)
+            if need and quota.used.get(limited, 0) + need > hard:
+                cause = f"ResourceQuota {quota.name} allows {format_quantity(limited, hard)} {limited}"
+                return Wait(Reason.RESOURCE_QUOTA, f"{cause}, which leaves no room for another pod")
+    if any(pod.role.spark_role == "executor" for pod in live):
+        hint = (
+            "Spark asks for no more than spark.kubernetes.allocation.maxPendingPods, or than dynamic allocation needs"
+        )
+        return Wait(Reason.MEMBERS_MISSING, hint)
+    most = sum(job.replicas for job in view.jobs if not job.finished)
+    if view.jobs and most < view.terms.min_member and all(pod.job_uid for pod in live):
+        return Wait(Reason.MEMBERS_MISSING, f"its Jobs run only {most} at once: raise parallelism, or add members")
+    return None

@@ -1,0 +1,221 @@
+"""The records of all that the controller watches, filed by job, and a note of what has changed."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+from msgspec.structs import asdict, replace
+
+from podmuster import kinds
+from podmuster.controller import records
+from podmuster.controller.informer import Events, Listing
+from podmuster.controller.records import JobRecord, Member, PodRecord, Record
+from podmuster.controller.settings import ControllerSettings
+from podmuster.kinds import Kind
+from podmuster.policy.model import JobKey
+
+K = TypeVar("K")
+R = TypeVar("R", bound=Record)
+
+
+@dataclass
+class Changes:
+    jobs: set[JobKey] = field(default_factory=set)
+    pods: set[str] = field(default_factory=set)
+    nodes: set[str] = field(default_factory=set)
+    queues: set[str] = field(default_factory=set)
+    # Members deleted since the last look, whose results still count.
+    departed: defaultdict[JobKey, list[Member]] = field(default_factory=lambda: defaultdict(list))
+    # Objects of the kinds that we write. A change to nothing but what we keep on them alters no job.
+    objects: set[tuple[Kind, JobKey]] = field(default_factory=set)
+    # Something that explains waits, and decides none, has changed.
+    causes: bool = False
+
+    @property
+    def bears_on_plan(self) -> bool:
+        return bool(self.jobs or self.pods or self.nodes or self.queues)
+
+
+class Store:
+    def __init__(self, settings: ControllerSettings) -> None:
+        self._settings = settings
+        self.changes = Changes()
+        self.pods: dict[str, PodRecord] = {}
+        self.jobs: dict[str, JobRecord] = {}
+        self.stateful_sets: dict[str, records.StatefulSetRecord] = {}
+        self.members: dict[JobKey, dict[str, Member]] = {}
+        self.member_jobs: dict[JobKey, dict[str, JobRecord]] = {}
+        self.resource_quotas: dict[str, dict[str, records.ResourceQuotaRecord]] = {}
+        self.quotas: dict[JobKey, records.QuotaRecord] = {}
+        self.groups: dict[Kind, dict[JobKey, records.GroupRecord]] = {
+            kinds.POD_GROUPS: {},
+            kinds.VOLCANO_POD_GROUPS: {},
+        }
+        self.nodes: dict[str, records.NodeRecord] = {}
+        self.queues: dict[str, records.QueueRecord] = {}
+        self.namespaces: dict[str, records.NamespaceRecord] = {}
+        self._relabelled: set[str] = set()
+        self._by_uid: defaultdict[Kind, dict[str, Any]] = defaultdict(
+            dict, {kinds.PODS: self.pods, kinds.JOBS: self.jobs, kinds.STATEFUL_SETS: self.stateful_sets}
+        )
+        self._filers: dict[Kind, Callable[[Any, Any], None]] = {
+            kinds.PODS: self._file_pod,
+            kinds.JOBS: self._file_job,
+            kinds.JOB_QUOTAS: partial(self._file_named, kinds.JOB_QUOTAS, self.quotas),
+            **{kind: partial(self._file_named, kind, groups) for kind, groups in self.groups.items()},
+            kinds.NODES: self._file_node,
+            kinds.QUEUES: self._file_queue,
+            kinds.NAMESPACES: self._file_namespace,
+            kinds.RESOURCE_QUOTAS: self._file_resource_quota,
+            kinds.STATEFUL_SETS: self._file_stateful_set,
+        }
+
+    def manages(self, namespace: str) -> bool:
+        record = self.namespaces.get(namespace)
+        return record is not None and record.labelled and self._settings.may_manage(namespace)
+
+    def job_of(self, pod: PodRecord) -> JobRecord | None:
+        """The pod's Job, unless it has none, or that is being deleted or has not been seen yet."""
+        job = self.jobs.get(pod.job_uid) if pod.job_uid else None
+        return job if job and job.deadline is None else None
+
+    def apply(self, kind: Kind, update: Listing | Events) -> None:
+        if isinstance(update, Events):
+            for record, deleted in update.changes:
+                self._put(kind, record)
+                if deleted:
+                    self._drop(kind, record.uid, record.version)
+        else:
+            for uid in self._by_uid[kind].keys() - {record.uid for record in update.records}:
+                self._drop(kind, uid, update.version)
+            for record in update.records:
+                self._put(kind, record)
+        if self._relabelled:
+            self._touch(self._relabelled.__contains__)
+            self._relabelled = set()
+
+    def amend(self, pod: Member) -> None:
+        """Put in what we know better than the watch. A newer version from the watch takes its place."""
+        self._file_pod(self.pods[pod.uid], pod)
+        self.pods[pod.uid] = pod
+
+    def doubt_expected(self) -> None:
+        """Have the next list replace the records of releases that may never have been sent."""
+        for pod in [pod for pod in self.pods.values() if isinstance(pod, Member) and pod.expected]:
+            self.amend(replace(pod, version=0))
+
+    def take_changes(self) -> Changes:
+        changes, self.changes = self.changes, Changes()
+        return changes
+
+    def touch_all(self) -> None:
+        self._touch(lambda _: True)
+        self.changes.nodes.update(self.nodes)
+        self.changes.queues.update(self.queues)
+
+    def _touch(self, in_namespace: Callable[[str], bool]) -> None:
+        self.changes.pods.update(uid for uid, pod in self.pods.items() if in_namespace(pod.namespace))
+        known = itertools.chain(self.members, self.member_jobs, self.quotas, *self.groups.values())
+        self.changes.jobs.update(key for key in known if in_namespace(key.namespace))
+
+    def _put(self, kind: Kind, new: Record) -> None:
+        old = self._by_uid[kind].get(new.uid)
+        if old is not None:
+            if old.version == new.version:
+                return
+            new = _succeeding(old, new) if isinstance(new, PodRecord) else replace(new, created=old.created)
+        self._by_uid[kind][new.uid] = new
+        self._filers[kind](old, new)
+
+    def _drop(self, kind: Kind, uid: str, version: int) -> None:
+        old = self._by_uid[kind].pop(uid)
+        self._filers[kind](old, None)
+        if isinstance(old, Member):
+            self.changes.departed[old.job_key].append(replace(old, end_version=old.end_version or version))
+
+    def _file_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if old is not None:
+            self.changes.pods.add(old.uid)
+            if isinstance(old, Member):
+                _unfile(self.members, old.job_key, old.uid)
+                self.changes.jobs.add(old.job_key)
+        if new is not None:
+            self.changes.pods.add(new.uid)
+            if isinstance(new, Member):
+                self.members.setdefault(new.job_key, {})[new.uid] = new
+                self.changes.jobs.add(new.job_key)
+
+    def _file_job(self, old: JobRecord | None, new: JobRecord | None) -> None:
+        if old and old.job_key:
+            _unfile(self.member_jobs, old.job_key, old.uid)
+            self.changes.jobs.add(old.job_key)
+        if new and new.job_key and new.deadline is None:
+            self.member_jobs.setdefault(new.job_key, {})[new.uid] = new
+            self.changes.jobs.add(new.job_key)
+
+    def _file_named(self, kind: Kind, table: dict[JobKey, Any], old: Any, new: Any) -> None:
+        key = (new or old).key
+        _file(table, key, new)
+        self.changes.objects.add((kind, key))
+        if not (old and new and old.ours == new.ours and old.spec == new.spec):
+            self.changes.jobs.add(key)
+
+    def _file_node(self, old: Any, new: Any) -> None:
+        _file(self.nodes, (new or old).name, new)
+        if not (old and new and old.node == new.node):
+            self.changes.nodes.add((new or old).name)
+
+    def _file_queue(self, old: Any, new: Any) -> None:
+        _file(self.queues, (new or old).name, new)
+        self.changes.objects.add((kinds.QUEUES, (new or old).key))
+        if not (old and new and old.queue == new.queue):
+            self.changes.queues.add((new or old).name)
+
+    def _file_namespace(self, old: Any, new: Any) -> None:
+        _file(self.namespaces, (new or old).name, new)
+        if bool(old and old.labelled) != bool(new and new.labelled):
+            self._relabelled.add((new or old).name)
+
+    def _file_resource_quota(self, old: Any, new: Any) -> None:
+        if new:
+            self.resource_quotas.setdefault(new.namespace, {})[new.uid] = new
+        else:
+            _unfile(self.resource_quotas, old.namespace, old.uid)
+        self.changes.causes = True
+
+    def _file_stateful_set(self, old: Any, new: Any) -> None:
+        self.changes.causes |= not (old and new)
+
+
+def _file(table: dict[K, R], key: K, record: R | None) -> None:
+    if record is None:
+        table.pop(key, None)
+    else:
+        table[key] = record
+
+
+def _unfile(table: dict[K, dict[str, R]], key: K, uid: str) -> None:
+    table.get(key, {}).pop(uid, None)
+    if not table.get(key):
+        table.pop(key, None)
+
+
+def _succeeding(old: PodRecord, new: PodRecord) -> PodRecord:
+    """The new record, with what only its history can tell."""
+    new = replace(
+        new, created=old.created, first_version=old.first_version, end_version=old.end_version or new.end_version
+    )
+    if not isinstance(old, Member) or old.gated or new.gated:
+        return new
+    # Edits to a released pod change neither its job, its terms nor its index.
+    if not isinstance(new, Member):
+        new = Member(**asdict(new), role=old.role, native_index=old.native_index, index=old.index, run=old.run)
+    elif not old.expected:
+        role = (
+            old.role if new.role.has_group_keys == old.role.has_group_keys else replace(old.role, has_group_keys=True)
+        )
+        new = replace(new, role=role, index=old.index, run=old.run, pinned=old.pinned, lost=old.lost or new.lost)
+    return replace(new, released=old.released, planned_node=old.planned_node)

@@ -1,0 +1,76 @@
+"""Removes our gates without admission, and without a running controller. Pods still get their indexes."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from podmuster import kinds
+from podmuster.controller.decode import decoders
+from podmuster.controller.indexes import offer_for
+from podmuster.controller.informer import list_records
+from podmuster.controller.jobs import cast_of
+from podmuster.controller.patches import release_patch
+from podmuster.controller.records import Member
+from podmuster.controller.runs import LOOSE, RunTracker
+from podmuster.controller.settings import ControllerSettings
+from podmuster.controller.store import Store
+from podmuster.errors import ApiError
+from podmuster.kube import MERGE_PATCH, Client
+
+
+class Outcome(NamedTuple):
+    pod: Member
+    index: int | None
+    trouble: str | None  # why it is still gated
+    final: bool = True  # trying again will not help
+
+
+def ungate(client: Client, settings: ControllerSettings, namespace: str, dry_run: bool) -> list[Outcome]:
+    """One pass over the gated pods of a namespace, or of all if it is empty."""
+    store, decode = Store(settings), decoders(settings.conventions)
+    for kind in (kinds.PODS, kinds.JOBS, kinds.JOB_QUOTAS):
+        try:
+            store.apply(kind, list_records(client, kind, decode[kind], namespace))
+        except ApiError as error:
+            if error.status != 404:  # The CRD may be gone already.
+                raise
+
+    def send(step: tuple[Outcome, str]) -> Outcome:
+        outcome, run = step
+        if outcome.trouble or dry_run:
+            return outcome
+        path = kinds.PODS.path(outcome.pod.namespace, outcome.pod.name)
+        try:
+            client.patch(path, release_patch(outcome.pod, run, outcome.index, None), MERGE_PATCH)
+        except ApiError as error:
+            return outcome._replace(trouble=str(error), final=not error.transient and error.status not in (404, 409))
+        return outcome
+
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(send, _steps(store, settings.conventions.index_base)))
+
+
+def _steps(store: Store, index_base: int) -> Iterator[tuple[Outcome, str]]:
+    for key, members in sorted(store.members.items()):
+        pods = sorted(members.values(), key=lambda pod: (pod.created, pod.first_version))
+        gated = [pod for pod in pods if pod.gated and not pod.finished and pod.deadline is None]
+        if not gated:
+            continue
+        cast = cast_of(store, key, ())
+        tracker = RunTracker(cast, store.quotas.get(key))
+        tracker.advance(cast)
+        wanting: defaultdict[str, list[Member]] = defaultdict(list)
+        for pod in gated:
+            if pod.needs_index:
+                wanting[pod.job_uid or LOOSE].append(pod)
+            else:
+                yield Outcome(pod, None, None), tracker.memory.id
+        for owner, waiting in wanting.items():
+            job = store.job_of(waiting[0])
+            offer = offer_for(waiting, pods, job, tracker.succeeded.get(owner), index_base, time.time())
+            for pod, holder in zip(waiting, offer.awaited, strict=False):
+                yield Outcome(pod, None, f"its index is held by the terminating pod {holder.name}", final=False), ""
+            for pod, index in zip(waiting[len(offer.awaited) :], offer.free, strict=True):
+                yield Outcome(pod, index, None), tracker.memory.id

@@ -1,0 +1,232 @@
+"""The fields of API objects that the controller reads. Decoding skips all others, which keeps it quick and small."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct, field
+
+from podmuster.policy.model import NodeTerm, Taint, Toleration
+from podmuster.quantity import LARGEST, Resources, parse_quantity
+
+Quantities = dict[str, str | int | float]
+SpecT = TypeVar("SpecT")
+StatusT = TypeVar("StatusT")
+
+
+def amounts(listed: Mapping[str, str | int | float]) -> Resources:
+    """An amount that cannot be read is more than any node has, so that its owner waits and nobody else does."""
+    resources = {}
+    for resource, amount in listed.items():
+        try:
+            resources[resource] = parse_quantity(str(amount))
+        except ValueError:
+            resources[resource] = LARGEST
+    return resources
+
+
+class Wire(Struct, rename="camel", gc=False):
+    pass
+
+
+class Owner(Wire):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    controller: bool = False
+
+
+class Metadata(Wire):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = "0"
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[Owner, ...] = ()
+    finalizers: tuple[str, ...] = ()
+
+
+class Identified(Wire):
+    metadata: Metadata
+
+
+class Object(Identified, Generic[SpecT, StatusT]):
+    spec: SpecT | None = None
+    status: StatusT | None = None
+
+
+class Condition(Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+
+
+class Requirements(Wire):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+
+class Port(Wire):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Wire):
+    name: str = ""
+    resources: Requirements | None = None
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+
+class NodeSelector(Wire):
+    node_selector_terms: tuple[NodeTerm, ...] | None = None
+
+
+class NodeAffinity(Wire):
+    required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class Present(Wire):
+    """Stands for a field of which only the presence matters."""
+
+
+class PodAffinity(Wire):
+    required: tuple[Present, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(Wire):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class Spread(Wire):
+    when_unsatisfiable: str = ""
+
+
+class Volume(Wire):
+    persistent_volume_claim: Present | None = None
+    ephemeral: Present | None = None
+
+
+class Gate(Wire):
+    name: str
+
+
+class PodSpec(Wire):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Requirements | None = None
+    overhead: Quantities = {}
+    node_name: str | None = None
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[Spread, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[Present, ...] = ()
+    scheduling_gates: tuple[Gate, ...] = ()
+    scheduler_name: str = ""
+    priority: int = 0
+    priority_class_name: str = ""
+    active_deadline_seconds: int | None = None
+
+
+class ContainerStatus(Wire):
+    name: str = ""
+    allocated_resources: Quantities = {}
+    resources: Requirements | None = None
+
+
+class PodStatus(Wire):
+    phase: str = "Pending"
+    start_time: datetime | None = None
+    nominated_node_name: str | None = None
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Template(Wire):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: PodSpec = field(default_factory=PodSpec)
+
+
+class FailureRule(Wire):
+    action: str = ""
+    on_pod_conditions: tuple[Condition, ...] | None = None
+
+
+class FailurePolicy(Wire):
+    rules: tuple[FailureRule, ...] | None = None
+
+
+class JobSpec(Wire):
+    template: Template = field(default_factory=Template)
+    parallelism: int = 1
+    completions: int | None = None
+    suspend: bool = False
+    pod_failure_policy: FailurePolicy | None = None
+
+
+class JobStatus(Wire):
+    succeeded: int = 0
+    conditions: tuple[Condition, ...] = ()
+
+
+class NodeSpec(Wire):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeStatus(Wire):
+    allocatable: Quantities = {}
+    conditions: tuple[Condition, ...] = ()
+
+
+class QueueSpec(Wire):
+    weight: float = 1
+    limit: Quantities = {}
+    namespaces: tuple[str, ...] = ()
+    autoscaled: bool = False
+
+
+class QuotaSpec(Wire):
+    replicas: int = 0
+    min_replicas: int | None = None
+    request_unit: Quantities = {}
+    min_resources: Quantities = {}
+    queue: str | None = None
+    priority: int = 0
+    max_runtime_seconds: int | None = None
+
+
+class GroupSpec(Wire):
+    min_member: int = 1
+    min_resources: Quantities = {}
+    schedule_timeout_seconds: int = 0
+    queue: str | None = None
+
+
+class ResourceQuotaSpec(Wire):
+    scopes: tuple[str, ...] = ()
+    scope_selector: Present | None = None
+
+
+class ResourceQuotaStatus(Wire):
+    hard: Quantities = {}
+    used: Quantities = {}
+
+
+class StatefulSetSpec(Wire):
+    pod_management_policy: str = "OrderedReady"
+
+
+Json = dict[str, Any]

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from e2e.harness.cluster import Cluster
+from e2e.harness.command import Command
 from e2e.harness.logs import LogWindow
 from e2e.harness.podmuster import Podmuster
 from podmuster.sandbox import binaries, control_plane, install
@@ -93,6 +94,22 @@ def cluster(plane, podmuster):
 def ns(cluster):
     """A managed namespace."""
     return cluster.namespace()
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts `podmuster` with these arguments. What still runs at the end of the test is stopped."""
+    commands = []
+
+    def start_command(*arguments):
+        commands.append(Command(tmp_path / f"command-{len(commands)}", *arguments))
+        return commands[-1]
+
+    yield start_command
+    for command in commands:
+        command.process.terminate()
+        command.wait()
+        print(command.output)
 
 
 @pytest.fixture(scope="session")

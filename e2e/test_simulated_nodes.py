@@ -51,3 +51,11 @@ def test_a_deleted_pod_lingers_for_as_long_as_it_says(plain):
     plain.delete(PODS, "quick")
     eventually(lambda: plain.exists(PODS, "quick"), False)
     assert phase(plain.pod("slow")) == "Running"
+
+
+def test_pods_go_on_after_the_api_server_restarts(plane, plain):
+    plain.create(pod("across", run_for=3))
+    eventually(plain.running, ["across"])
+    plane.restart_api_server()
+    plain.create(pod("after"))
+    eventually(lambda: [phase(each) for each in plain.pods()], ["Succeeded", "Running"], timeout=90)

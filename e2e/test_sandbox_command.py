@@ -1,0 +1,46 @@
+"""`podmuster sandbox` and `podmuster demo`, each on a control plane of its own."""
+
+import re
+import signal
+from contextlib import closing
+
+from e2e.harness import annotations, eventually, gated, pod
+from podmuster import keys, kube
+from podmuster.kinds import JOB_QUOTAS, NODES, PODS
+from podmuster.sandbox.scope import Namespace, Scope
+
+
+def test_the_demo_passes_its_own_checks(start):
+    demo = start("demo")
+    eventually(lambda: demo.output, timeout=180)
+    demo.descendants()
+    assert demo.wait() == 0
+    assert re.findall(r"^(\d)\. ", demo.output, re.MULTILINE) == ["1", "2", "3", "4", "5"]
+    assert re.search(r"All \d+ checks passed", demo.output)
+    demo.assert_nothing_is_left()
+
+
+def test_the_sandbox_runs_a_sample_workload_until_ctrl_c(start):
+    sandbox = start("sandbox", "--nodes=3", "--cpu=16", "--memory= 8Gi", "--gpus=2", "--sample", "--reserve-after=0")
+    sandbox.wait_until_ready()
+    with closing(kube.connect(re.search(r"KUBECONFIG=(\S+)", sandbox.output)[1])) as client:
+        cluster = Scope(client)
+        sizes = [node["status"]["allocatable"] for node in cluster.list(NODES)]
+        assert [(size["cpu"], size["memory"], size["nvidia.com/gpu"]) for size in sizes] == [("16", "8Gi", "2")] * 3
+        assert gated(Namespace(client, "default").create(pod("mine", group="mine"), dry_run=True))
+
+        tenants = {"analytics", "ci", "research", "students"}
+        eventually(lambda: {quota["metadata"]["namespace"] for quota in cluster.list(JOB_QUOTAS)}, tenants)
+        eventually(lambda: [quota for quota in cluster.list(JOB_QUOTAS) if quota["status"].get("estimatedStart")])
+        eventually(lambda: [each for each in cluster.list(PODS) if keys.BACKFILLED in annotations(each)], timeout=90)
+
+    sandbox.process.send_signal(signal.SIGINT)
+    assert sandbox.wait() == 0
+    sandbox.assert_nothing_is_left()
+
+
+def test_a_killed_sandbox_leaves_nothing_behind(start):
+    sandbox = start("sandbox")
+    eventually(lambda: [line for line in sandbox.descendants().values() if "kube-apiserver" in line], timeout=180)
+    sandbox.process.kill()
+    sandbox.assert_nothing_is_left()

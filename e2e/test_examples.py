@@ -10,6 +10,7 @@ from e2e.harness import annotations, eventually, gated, index, job, name
 from e2e.harness.cluster import Namespace
 from podmuster import keys
 from podmuster.kinds import QUEUES
+from podmuster.sandbox.manifests import namespace
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -56,8 +57,7 @@ def test_executors_own_a_pod_group(apply, ns):
 def test_a_queue_takes_the_jobs_of_its_namespaces_up_to_its_limit(apply, cluster):
     apply("queues.yaml")
     eventually(lambda: [name(queue) for queue in cluster.list(QUEUES) if "status" in queue], ["analytics", "research"])
-    reports = Namespace(cluster.client, "reports")
-    reports.make()
+    reports = Namespace(cluster.client, name(cluster.create(namespace("reports"))))
     reports.create(job("monthly", 5, cpu=4))
     eventually(lambda: cluster.get(QUEUES, "analytics")["status"]["used"]["cpu"], "16")
     eventually(lambda: sorted(map(gated, reports.pods())), [False] * 4 + [True])

@@ -139,11 +139,11 @@ class Podmuster:
         del self.webhooks[1:], self.controllers[1:]
         self.close()
         wanted = [self.webhook, self.controller] if with_controller else [self.webhook]
-        starting = [each for each in wanted if not each.running]
-        for each in starting:
-            each.kill()  # Its workers may have outlived it.
-            each.start(wait=False)
-        for each in starting:
+        for each in wanted:
+            if not each.running:
+                each.kill()  # Its workers may have outlived it.
+                each.start(wait=False)
+        for each in wanted:
             each.wait()
         if not self._registered:
             self.installation.register()

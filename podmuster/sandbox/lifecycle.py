@@ -62,18 +62,19 @@ class Step(NamedTuple):
 def next_step(pod: Pod, since: float) -> Step | None:
     """`since` is when the pod reached its present stage."""
     phase, deleting = pod.stage
+    grace = pod.metadata.deletion_grace_period_seconds
     if phase in ("Succeeded", "Failed"):
-        return Step(since, "Gone") if deleting and pod.metadata.deletion_grace_period_seconds else None
+        return Step(since, "Gone") if deleting and grace else None
     try:
         start_after, run_for, stop_after = (_seconds(pod, key) for key in (START_AFTER, RUN_FOR, STOP_AFTER))
         exit_code = _exit_code(pod)
     except ValueError as error:
         return Step(since, "Failed", 1, "BadAnnotation", str(error))
-    if deleting:
-        return Step(since + min(stop_after or 0, pod.metadata.deletion_grace_period_seconds), "Failed", _TERMINATED)
-    if phase != "Running":
+    if phase != "Running" and not deleting:
         return Step(since + (start_after or 0), "Running")
     ends = []
+    if deleting:
+        ends.append(Step(since + min(stop_after or 0, grace), "Failed", _TERMINATED))
     if run_for is not None:
         ends.append(Step(since + run_for, "Failed" if exit_code else "Succeeded", exit_code))
     if deadline := pod.spec.active_deadline_seconds:

@@ -129,7 +129,8 @@ def running(
         try:
             installation.install()
             webhook = installation.start_webhook(webhook_flags)
-            controller = installation.start_controller(controller_flags)
+            # Under the same name, a controller that is started again leads at once. No two live runs share a port.
+            controller = installation.start_controller([f"--identity=run-{installation.port}", *controller_flags])
             webhook.wait_until_ready()
             installation.register()
             install.wait_until_pods_are_gated(client)

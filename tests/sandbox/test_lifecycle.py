@@ -28,6 +28,7 @@ STEPS = {
     ),
     "a deleted pod is terminated": (simulated("Running", grace=30, stop_after=4), Step(104, "Failed", 143)),
     "within its grace period": (simulated("Running", grace=30, stop_after="1h"), Step(130, "Failed", 143)),
+    "unless it finishes first": (simulated("Running", grace=30, stop_after=9, run_for=0), Step(100, "Succeeded")),
     "even if it never started": (simulated("Pending", grace=30), Step(100, "Failed", 143)),
     "and then removed": (simulated("Failed", grace=30), Step(100, "Gone")),
     "once, though a finalizer keeps it": (simulated("Failed", grace=0), None),

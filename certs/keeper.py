@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
-from prometheus_client import CollectorRegistry, Gauge
+from prometheus_client import Gauge
 
 from podmuster import keys
 from podmuster.certs.rotation import SETTLE, Certificates, advance, expiries
@@ -29,11 +29,17 @@ _IDLE_SECONDS = 60
 _RETRY_SECONDS = 2
 _WATCH_SECONDS = 300
 
+_EXPIRY = Gauge(
+    "podmuster_certificate_expiry_timestamp_seconds",
+    "When the webhook's serving certificate and its CA expire.",
+    ["certificate"],
+)
+
 log = logging.getLogger(__name__)
 
 
 class Keeper:
-    def __init__(self, client: Client, namespace: str, overlap: timedelta, registry: CollectorRegistry) -> None:
+    def __init__(self, client: Client, namespace: str, overlap: timedelta) -> None:
         self._client = client
         self._namespace = namespace
         self._overlap = overlap
@@ -42,12 +48,6 @@ class Keeper:
         self._published_at: datetime | None = None
         self._marks: dict[str, Any] = {}
         self._changed = threading.Event()
-        self._expiry = Gauge(
-            "podmuster_certificate_expiry_timestamp_seconds",
-            "When the webhook's serving certificate and its CA expire.",
-            ["certificate"],
-            registry=registry,
-        )
 
     def start(self) -> None:
         """Keep them until the process ends."""
@@ -85,7 +85,7 @@ class Keeper:
             log.info(_step(held, wanted), extra={"secret": SECRET})
         self._held = wanted
         for certificate, expiry in expiries(wanted).items():
-            self._expiry.labels(certificate).set(expiry.timestamp())
+            _EXPIRY.labels(certificate).set(expiry.timestamp())
         for kind, found in configurations:
             if _bundles(found) - {wanted.trusted}:
                 self._publish(kind, found, wanted.trusted)

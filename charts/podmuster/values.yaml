@@ -33,7 +33,7 @@ controller:
     requests: {cpu: 100m, memory: 192Mi}
     limits: {memory: 2Gi}
 
-# Empty: the chart makes a class of its own, above all that users can make.
+# Empty: the chart makes a class of its own.
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

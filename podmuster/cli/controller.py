@@ -4,11 +4,12 @@ import os
 import signal
 import socket
 import uuid
+from datetime import timedelta
 from typing import Any
 
 import click
 
-from podmuster.cli.options import cluster_options, controller_options, settings_from
+from podmuster.cli.options import Duration, cluster_options, controller_options, settings_from
 
 
 @click.command("controller")
@@ -21,6 +22,10 @@ from podmuster.cli.options import cluster_options, controller_options, settings_
 )
 @click.option("--host", default="127.0.0.1", help="The address to serve probes and metrics on.")
 @click.option("--metrics-port", type=click.IntRange(0, 65535), default=0, help="Their port; 0 turns them off.")
+@click.option("--certificates", is_flag=True, help="Make and rotate the webhook's certificate, in the chart's Secret.")
+@click.option(
+    "--certificate-overlap", type=Duration(), default="1h", help="How long the old CA is trusted after a rotation."
+)
 def command(**options: Any) -> None:
     """Run the controller: admit jobs, and keep their PodGroups and JobQuotas."""
     from podmuster import kube
@@ -43,6 +48,10 @@ def command(**options: Any) -> None:
     controller = Controller(client, settings, options["identity"] or f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}")
     if options["metrics_port"]:
         serve_health(controller, options["host"], options["metrics_port"])
+    if options["certificates"]:
+        from podmuster.certs.keeper import Keeper
+
+        Keeper(client, settings.namespace, timedelta(seconds=options["certificate_overlap"])).start()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: controller.stop())
     controller.run()

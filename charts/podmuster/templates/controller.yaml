@@ -2,8 +2,12 @@
       containers:
         - name: controller
           {{- include "podmuster.container" . | nindent 10 }}
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
           args:
             - controller
+            - --identity=$(POD_NAME)
             - --host=0.0.0.0
             - --metrics-port=8080
             - --namespace={{ .Release.Namespace }}

@@ -22,6 +22,12 @@ class Connection:
         # A request came whose body is too large or has no length. Its head is answered, and the rest dropped.
         self.cut = False
 
+    @property
+    def idle(self) -> bool:
+        """Whether it is between requests. The API server also opens spare connections that it uses much later."""
+        shaking_hands = isinstance(self.sock, ssl.SSLSocket) and self.sock.version() is None
+        return not (self.received or self.cut or shaking_hands)
+
     def receive(self) -> bool:
         """Take in what has arrived, TLS handshake included. False once the client has gone."""
         try:

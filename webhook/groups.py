@@ -77,26 +77,22 @@ class GroupMaker:
 
     def _create(self, namespace: str, group: WantedGroup) -> bool:
         deadline = time.monotonic() + _PATIENCE
-        if not self._namespaces.share(namespace, lambda: self._is_managed(namespace)):
-            return False
-        body = new_pod_group(group.holder, namespace, group.name, group.spec)
-        timeout = max(deadline - time.monotonic(), _LEAST_TIMEOUT)
         try:
-            self._client.request("POST", pod_group_kind(group.holder).path(namespace), body, timeout=timeout)
-        except ApiError as error:
-            if error.status != 409:
-                POD_GROUP_ERRORS.inc()
-                fields = {"namespace": namespace, "group": group.name, "error": str(error)}
-                log.warning("cannot create a PodGroup", extra=fields)
+            if not self._namespaces.share(namespace, lambda: self._is_managed(namespace)):
                 return False
+            body = new_pod_group(group.holder, namespace, group.name, group.spec)
+            timeout = max(deadline - time.monotonic(), _LEAST_TIMEOUT)
+            self._client.request("POST", pod_group_kind(group.holder).path(namespace), body, timeout=timeout)
+        except Exception as error:  # Credentials that cannot be refreshed raise anything, and must not refuse the pod.
+            if isinstance(error, ApiError) and error.status == 409:
+                return True
+            POD_GROUP_ERRORS.inc()
+            fields = {"namespace": namespace, "group": group.name, "error": str(error)}
+            log.warning("cannot create a PodGroup", extra=fields, exc_info=not isinstance(error, ApiError))
+            return False
         return True
 
     def _is_managed(self, namespace: str) -> bool:
-        try:
-            answer = self._client.request("GET", NAMESPACES.path(name=namespace), timeout=_PATIENCE)
-        except ApiError as error:
-            POD_GROUP_ERRORS.inc()
-            log.warning("cannot check a namespace", extra={"namespace": namespace, "error": str(error)})
-            return False
+        answer = self._client.request("GET", NAMESPACES.path(name=namespace), timeout=_PATIENCE)
         labels: dict[str, str] = msgspec.json.decode(answer)["metadata"].get("labels", {})
         return labels.get(keys.MANAGED) == "true"

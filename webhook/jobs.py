@@ -50,6 +50,8 @@ def review_job(request: Request[Job], conventions: Conventions) -> Verdict:
     assert member is not None  # only an opt-out makes a Job's pod no member
     if problems := [*terms.problems, *_impossible(job.spec, annotations, terms, member)]:
         return Verdict(problems, warnings)
+    if terms.group and _exceeds_job(job.spec, terms, member):
+        warnings.append(f"min-member is more than this Job runs at once: it waits for other members of {terms.group}")
 
     patch = Patch()
     patch.merge(f"{_TEMPLATE}/labels", template.metadata.labels, labels)
@@ -100,16 +102,21 @@ def _impossible(spec: JobSpec, annotations: dict[str, str], terms: Terms, member
     if terms.min_member is None or member.holder == Holder.OTHER:
         return []
     key = next(key for key in keys.MIN_MEMBER_KEYS if key in annotations)
-    at_once = spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
+    at_once = spec.at_once
     if terms.min_member == "all":
         too_many = Problem(key, annotations[key], f"a gang has at most {MOST_MEMBERS} members, not {at_once}", "4")
         return [too_many] if at_once > MOST_MEMBERS else []
     # A named group may get its other members from elsewhere.
-    if terms.group is None and terms.min_member > max(at_once, 1):
+    if terms.group is None and _exceeds_job(spec, terms, member):
         bound = "parallelism" if at_once == spec.parallelism else "completions"
         cause = f"the gang can never be complete, because the Job's {bound} is {at_once}"
         return [Problem(key, annotations[key], cause, "all")]
     return []
+
+
+def _exceeds_job(spec: JobSpec, terms: Terms, member: Membership) -> bool:
+    minimum = terms.min_member
+    return member.holder != Holder.OTHER and isinstance(minimum, int) and minimum > max(spec.at_once, 1)
 
 
 def _counts(spec: JobSpec, terms: Terms, member: Membership) -> dict[str, str]:

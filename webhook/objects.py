@@ -103,6 +103,10 @@ class JobSpec(_Part):
     pod_failure_policy: _Present | None = None
     pod_replacement_policy: str | None = None
 
+    @property
+    def at_once(self) -> int:
+        return self.parallelism if self.completions is None else min(self.parallelism, self.completions)
+
 
 class Job(_Part):
     metadata: JobMetadata

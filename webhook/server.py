@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import shutil
 import socket
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,7 +15,7 @@ from msgspec import Struct
 from podmuster.errors import PodmusterError
 from podmuster.webhook.app import metrics_app
 from podmuster.webhook.tls import ServingCertificate
-from podmuster.webhook.worker import REQUEST_PATIENCE, Worker
+from podmuster.webhook.worker import LONGEST_DRAIN, Worker
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +43,11 @@ class _RootLogger(Logger):  # type: ignore[misc]
 
 
 class Server(BaseApplication):  # type: ignore[misc]
-    def __init__(self, reviews: WSGIApplication, settings: Settings, scratch: str | None) -> None:
-        """scratch is a directory to remove at the end."""
+    def __init__(self, reviews: WSGIApplication, settings: Settings) -> None:
         self.settings = settings
         self.certificate = ServingCertificate(settings.cert_dir)
         self._reviews = reviews
         self._metrics = metrics_app()
-        self._scratch = scratch
         self._listeners = [
             f"fd://{_listen(settings.host, port)}" for port in (settings.port, settings.metrics_port) if port
         ]
@@ -64,14 +61,13 @@ class Server(BaseApplication):  # type: ignore[misc]
             "threads": _THREADS,
             "worker_connections": MOST_CONNECTIONS,
             "keepalive": _KEEP_ALIVE,
-            "graceful_timeout": self.settings.shutdown_delay + REQUEST_PATIENCE + 1,
+            "graceful_timeout": self.settings.shutdown_delay + LONGEST_DRAIN + 1,
             "preload_app": True,
             "control_socket_disable": True,
             "worker_tmp_dir": "/dev/shm" if Path("/dev/shm").is_dir() else None,  # writable under a read-only root
             "logger_class": _RootLogger,
             "loglevel": "warning",
             "when_ready": self._ready,
-            "on_exit": self._exit,
         }
         for name, value in config.items():
             self.cfg.set(name, value)
@@ -92,10 +88,6 @@ class Server(BaseApplication):  # type: ignore[misc]
         gc.collect()
         gc.freeze()
         log.info("ready", extra={"host": self.settings.host, "port": self.settings.port})
-
-    def _exit(self, _: object) -> None:
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
 
 
 def _listen(host: str, port: int) -> int:

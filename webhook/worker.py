@@ -17,7 +17,8 @@ from gunicorn.workers.gthread import ThreadWorker
 
 from podmuster.webhook.connections import LONGEST_HEAD, Connection
 
-REQUEST_PATIENCE = 10  # seconds for a handshake or a request to arrive; the API server has given up by then
+REQUEST_PATIENCE = 5  # seconds for a handshake, or a request that has begun, to arrive
+LONGEST_DRAIN = 10  # the API server has given up by then
 MOST_BUFFERED = 32 << 20
 
 _SEND_PATIENCE = 2
@@ -50,7 +51,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 pass
             listener.close()
         stopped = time.monotonic()
-        while self.nr_conns and time.monotonic() < stopped + REQUEST_PATIENCE:
+        while self.nr_conns and time.monotonic() < stopped + LONGEST_DRAIN:
             self._turn(_STOPPING_TICK)
             if time.monotonic() > stopped + _IDLE_LINGER:
                 for connection in [*self._idle, *self._arriving]:
@@ -87,12 +88,17 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             sock.close()
             return True
         self.nr_conns += 1
-        self._watch(Connection(sock, client, server), self._arriving, REQUEST_PATIENCE)
+        self._watch(Connection(sock, client, server))
         return True
 
-    def _watch(self, connection: Connection, waiting: dict[Connection, float], seconds: float) -> None:
+    def _watch(self, connection: Connection) -> None:
+        """Its time runs from the start of a request, not from its latest byte."""
+        waiting, seconds = (self._idle, self.cfg.keepalive) if connection.idle else (self._arriving, REQUEST_PATIENCE)
+        if connection in waiting:
+            return
+        if not (self._arriving.pop(connection, None) or self._idle.pop(connection, None)):
+            self.poller.register(connection.sock, selectors.EVENT_READ, partial(self._read, connection))
         waiting[connection] = time.monotonic() + seconds
-        self.poller.register(connection.sock, selectors.EVENT_READ, partial(self._read, connection))
 
     def _unwatch(self, connection: Connection) -> None:
         if self._arriving.pop(connection, None) or self._idle.pop(connection, None):
@@ -105,17 +111,17 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         connection.sock.close()
 
     def _read(self, connection: Connection, _: socket.socket) -> None:
-        if self._idle.pop(connection, None):
-            self._arriving[connection] = time.monotonic() + REQUEST_PATIENCE
-        elif connection not in self._arriving:
+        if connection not in self._idle and connection not in self._arriving:
             return  # closed earlier in this turn
         self._buffered -= len(connection.received)
         connected = connection.receive()
         self._buffered += len(connection.received)
         if not connected:
             self._close(connection)
-        elif not self._dispatch(connection) and self._buffered > MOST_BUFFERED:
-            self._close(max(self._arriving, key=lambda other: len(other.received)))
+        elif not self._dispatch(connection):
+            self._watch(connection)
+            if self._buffered > MOST_BUFFERED and self._arriving:
+                self._close(max(self._arriving, key=lambda other: len(other.received)))
 
     def _dispatch(self, connection: Connection) -> bool:
         before = len(connection.received)
@@ -158,8 +164,5 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self._close(connection)
             return
         connection.sock.setblocking(False)
-        if connection.received or connection.cut:
-            self._watch(connection, self._arriving, REQUEST_PATIENCE)
-            self._dispatch(connection)
-        else:
-            self._watch(connection, self._idle, self.cfg.keepalive)
+        if not self._dispatch(connection):
+            self._watch(connection)

@@ -1,6 +1,8 @@
 """podmuster webhook"""
 
+import atexit
 import os
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import click
 
 from podmuster.cli.options import Duration, cluster_options, convention_options, log_level_option, settings_from
+from podmuster.errors import PodmusterError
 from podmuster.logs import log_as_json
 from podmuster.membership import Conventions
 
@@ -36,10 +39,8 @@ from podmuster.membership import Conventions
 def command(**options: Any) -> None:
     """Serve the admission webhooks."""
     log_as_json(options["log_level"])
-    scratch = None
     if options["workers"] > 1 and options["metrics_port"]:
-        # prometheus-client reads this as it is imported.
-        scratch = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="podmuster-metrics-")
+        _share_metrics()
 
     from podmuster.kube import connect
     from podmuster.webhook.app import review_app
@@ -49,4 +50,18 @@ def command(**options: Any) -> None:
     client = connect(options["kubeconfig"], options["context"], options["user"])
     groups = GroupMaker(client, options["namespace"] or client.namespace)
     app = review_app(settings_from(Conventions, options), groups.ensure)
-    Server(app, settings_from(Settings, options), scratch).run()
+    Server(app, settings_from(Settings, options)).run()
+
+
+def _share_metrics() -> None:
+    """Give the workers a directory to count in. prometheus-client looks for it as it is imported."""
+    try:
+        directory = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="podmuster-metrics-")
+    except OSError as error:
+        raise PodmusterError(f"metrics from several workers need a writable TMPDIR: {error}") from error
+    master = os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == master:  # Workers inherit exit handlers.
+            shutil.rmtree(directory, ignore_errors=True)

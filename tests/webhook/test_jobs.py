@@ -142,7 +142,6 @@ def test_a_job_that_cannot_work_is_refused(sent, words, action):
 @pytest.mark.parametrize(
     "sent",
     [
-        job(template(GANG | {keys.GROUP: "shared"}), parallelism=1),
         job(template(GANG, {keys.KUEUE_QUEUE: "q"}), parallelism=1),
         job(template({keys.MIN_MEMBER: "1"}), parallelism=0),
         job(template({keys.INDEX: "false"}), completions=2**31 - 1),
@@ -151,6 +150,12 @@ def test_a_job_that_cannot_work_is_refused(sent, words, action):
 )
 def test_a_job_that_may_yet_work_is_admitted(sent):
     assert admit(sent).refusal is None
+
+
+def test_a_job_too_small_for_its_named_group_gets_a_warning():
+    answer = admit(job(template(GANG | {keys.GROUP: "shared"}), parallelism=1))
+    assert answer.refusal is None
+    assert answer.warnings == ["min-member is more than this Job runs at once: it waits for other members of shared"]
 
 
 def test_an_update_that_undoes_our_conversion_is_put_right_and_nothing_more():

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import signal
 import socket
 import ssl
@@ -161,18 +162,18 @@ def test_bad_http_gets_a_4xx(served, sent):
 def test_slow_and_idle_clients_do_not_starve_reviews(served):
     with ExitStack() as stack, served.connect() as established:
         exchange(established)
+        oldest = stack.enter_context(served.tcp())
         for _ in range(70):
             stack.enter_context(served.tls()).sendall(head(5000) + b"{")
             stack.enter_context(served.tcp()).sendall(b"\x16\x03")
-        oldest = stack.enter_context(served.tcp())
         assert served.ask().status == 200
-        for _ in range(MOST_CONNECTIONS - 130):
+
+        for _ in range(MOST_CONNECTIONS - 140):
             stack.enter_context(served.tcp())
         assert served.ask().status == 200
         assert exchange(established).status == 200
-        with served.trust.wrap_socket(oldest, server_hostname=LOOPBACK) as late:
-            late.sendall(head(len(BODY)) + BODY)
-            assert status_from(late) == 200
+        oldest.setblocking(False)
+        assert oldest.recv(1) == b""
 
 
 def test_unfinished_bodies_cannot_fill_the_memory(served):
@@ -215,6 +216,14 @@ def test_a_taken_port_is_a_plain_error(served):
     assert second.tail().startswith(f"Error: cannot listen on {LOOPBACK} port {served.port}: ")
 
 
+def test_a_stalled_request_is_dropped_but_a_connection_not_yet_used_is_kept(served):
+    with served.tls() as spare, served.tls() as stalled:
+        stalled.sendall(head(len(BODY)) + BODY[:10])
+        assert stalled.recv(1) == b""
+        spare.sendall(head(len(BODY)) + BODY)
+        assert status_from(spare) == 200
+
+
 def test_pods_are_admitted_when_the_cluster_hangs(served):
     body = json.dumps(review(pod({keys.GROUP: "g"})))
     with ThreadPoolExecutor(4) as pool:
@@ -223,18 +232,23 @@ def test_pods_are_admitted_when_the_cluster_hangs(served):
     assert served.metric("podmuster_webhook_podgroup_errors_total") >= 1
 
 
-def test_metrics_add_up_across_workers_and_outlive_them():
+def test_metrics_add_up_across_workers_and_outlive_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     refused = json.dumps(review(job_pod({keys.INDEX: "maybe"})))
     bodies = {"patched": BODY, "allowed": json.dumps(review(pod())), "refused": refused, "malformed": "{"}
     with serving("--workers=2") as served, ThreadPoolExecutor(8) as pool:
         list(pool.map(served.ask, [*bodies.values()] * 10))
-        served.process.signal_group(signal.SIGHUP)  # ends the workers, and the master starts others
-        wait_for("the workers to be replaced", lambda: served.process.tail().count("SIGHUP") == 2)
+        with served.connect() as old:
+            exchange(old, None, "GET", "/healthz")
+            os.kill(served.process.pid, signal.SIGHUP)
+            wait_for("the workers to be replaced", lambda: exchange(old, None, "GET", "/healthz").will_close)
         list(pool.map(served.ask, [*bodies.values()] * 10))
         for outcome in bodies:
             assert served.metric("podmuster_webhook_reviews_total", route="/mutate/pods", outcome=outcome) == 20
         assert served.metric("podmuster_webhook_request_seconds_count", route="/mutate/pods") == 60
+        assert list(tmp_path.glob("podmuster-metrics-*"))
         served.process.stop()
+        assert not list(tmp_path.glob("podmuster-metrics-*"))
 
 
 def test_sigterm_fails_no_request():

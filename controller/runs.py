@@ -60,13 +60,14 @@ class RunTracker:
         self.succeeded = {owner: IndexSet(ranges) for owner, ranges in self.memory.succeeded.items()}
         released = [pod for pod in cast.pods if pod.run == self.memory.id]
         self._active = {pod.uid for pod in released} | {pod.job_uid for pod in released if pod.job_uid}
-        self._active.update(each.uid for each in (*cast.pods, *cast.jobs) if int(each.created) <= self.memory.since)
+        self._active.update(job.uid for job in cast.jobs if int(job.created) <= self.memory.since)
         if cast.claim and not released:
             self._active.add(_claim_id(cast.claim))
         self._last_end = 0
         # The stored count may or may not include the pods that are still there.
-        self._counted = {pod.uid for pod in cast.pods if pod.succeeded and self._includes(pod, set())}
-        loose = sum(pod.uid in self._counted and not pod.job_uid and not pod.driver for pod in cast.pods)
+        successes = [pod for pod in (*cast.pods, *cast.departed) if pod.succeeded and self._includes(pod, set())]
+        self._counted = {pod.uid for pod in successes}
+        loose = sum(not pod.job_uid and not pod.driver for pod in successes)
         self.memory.loose_successes = max(self.memory.loose_successes, loose)
 
     def advance(self, cast: Cast) -> list[Member]:

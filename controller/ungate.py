@@ -22,7 +22,7 @@ from podmuster.kube import MERGE_PATCH, Client
 
 class Outcome(NamedTuple):
     pod: Member
-    index: int | None
+    given_index: int | None
     trouble: str | None  # why it is still gated
     final: bool = True  # trying again will not help
 
@@ -43,7 +43,7 @@ def ungate(client: Client, settings: ControllerSettings, namespace: str, dry_run
             return outcome
         path = kinds.PODS.path(outcome.pod.namespace, outcome.pod.name)
         try:
-            client.patch(path, release_patch(outcome.pod, run, outcome.index, None), MERGE_PATCH)
+            client.patch(path, release_patch(outcome.pod, run, outcome.given_index, None), MERGE_PATCH)
         except ApiError as error:
             return outcome._replace(trouble=str(error), final=not error.transient and error.status not in (404, 409))
         return outcome

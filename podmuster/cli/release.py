@@ -44,13 +44,13 @@ def command(**options: Any) -> None:
         time.sleep(1)
 
     if options["output"]:
-        items = [{"namespace": each.pod.namespace, "name": each.pod.name, "index": each.index} for each in released]
+        items = [{"namespace": each.pod.namespace, "name": each.pod.name, "index": each.given_index} for each in released]
         encode = msgspec.json.encode if options["output"] == "json" else msgspec.yaml.encode
         click.echo(encode({"items": items}).rstrip())
     else:
         verb = "would be released" if options["dry_run"] else "released"
         for each in released:
-            click.echo(f"{'/'.join(each.pod.key)} {verb}" + ("" if each.index is None else f" with index {each.index}"))
+            click.echo(f"{'/'.join(each.pod.key)} {verb}" + ("" if each.given_index is None else f" with index {each.given_index}"))
         if not released and not left:
             click.echo(f"No gated pods in {f'namespace {namespace}' if namespace else 'any namespace'}.")
     if left:

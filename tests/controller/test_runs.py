@@ -1,0 +1,135 @@
+import random
+
+import pytest
+
+from podmuster import keys, kinds
+from podmuster.sandbox import manifests
+from tests.controller.world import World
+
+
+@pytest.fixture
+def world():
+    """Pods a and b run with the indexes 0 and 1."""
+    world = World()
+    for name in "ab":
+        world.add_pod(name, preemptible="true", max_runtime="60")
+        world.start(name)
+    world.save()
+    return world
+
+
+def test_a_pod_that_came_before_the_last_one_ended_is_in_the_same_run_even_if_both_are_seen_at_once(world):
+    world.end("a")
+    world.add_pod("c")
+    world.end("b")
+    assert (world.start("c"), world.view().succeeded) == (2, 2)
+
+
+def test_a_pod_that_came_after_the_last_one_ended_starts_a_new_run_even_if_both_are_seen_at_once(world):
+    world.end("a")
+    world.end("b")
+    world.add_pod("c")
+    assert (world.start("c"), world.view().succeeded) == (0, 0)
+
+
+@pytest.mark.parametrize("catch_up", [World.relist, World.restart])
+@pytest.mark.parametrize(("overlap", "index"), [(True, 2), (False, 0)])
+def test_the_order_of_unwatched_changes_is_read_from_their_versions(world, catch_up, overlap, index):
+    world.end("a", watched=False)
+    steps = [lambda: world.add_pod("c", watched=False), lambda: world.end("b", watched=False)]
+    for step in steps if overlap else steps[::-1]:
+        step()
+    catch_up(world)
+    assert world.start("c") == index
+
+
+def test_a_success_counts_though_its_pod_is_gone_before_we_look(world):
+    world.end("a")
+    world.delete("a")
+    world.add_pod("c")
+    assert (world.start("c"), world.view().succeeded) == (2, 1)
+
+
+def test_a_pod_that_exits_cleanly_because_it_was_deleted_has_not_succeeded(world):
+    world.terminate("a")
+    world.end("a")
+    world.add_pod("c")
+    assert (world.start("c"), world.view().succeeded) == (0, 0)
+
+
+def test_an_earlier_runs_successes_do_not_count_after_the_job_quota_is_lost(world):
+    world.end("a")
+    world.end("b")
+    world.add_pod("c")
+    world.start("c")
+    del world.objects[kinds.JOB_QUOTAS, "g"]
+    world.restart()
+    world.add_pod("d")
+    assert (world.start("d"), world.view().succeeded) == (1, 0)
+
+
+def test_a_replacement_stops_waiting_for_a_pod_that_will_not_go(world):
+    world.terminate("a")
+    world.add_pod("c")
+    assert world.view().ready == []
+    world.now = world.view().look_again
+    assert world.start("c") == 2
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_edits_to_a_running_pod_do_not_change_its_terms(world, restart):
+    world.pod("a")["metadata"]["annotations"] |= {keys.PREEMPTIBLE: "false", keys.MAX_RUNTIME: "9d", keys.QUEUE: "vip"}
+    world.put(world.pod("a"))
+    if restart:
+        world.restart()
+    view = world.view()
+    assert {(pod.role.terms.preemptible, pod.role.terms.max_runtime) for pod in view.pods} == {(True, 60)}
+    assert view.terms.queue is None
+
+
+def test_a_pod_whose_job_has_not_been_seen_is_not_ready():
+    world = World()
+    world.put(manifests.job("j", 2, group="g", min_member="all"), watched=False)
+    world.add_pod("a", owner="j", min_member="all")
+    assert world.view().ready == []
+    world.relist()
+    assert (len(world.view().ready), world.view().terms.min_member) == (1, 2)
+
+
+def test_an_unreadable_memory_is_rebuilt_from_the_pods(world):
+    world.end("a")
+    world.objects[kinds.JOB_QUOTAS, "g"]["status"]["run"] = {"id": 7, "succeeded": ["x"]}
+    world.restart()
+    world.add_pod("c")
+    assert world.start("c") == 2
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_index_is_held_twice_or_run_after_its_success_and_none_is_skipped(seed):
+    chance, world = random.Random(seed), World()
+    world.add_pod("anchor")
+    held, succeeded, finished = {"anchor": world.start("anchor")}, set(), []
+    for step in range(60):
+        others = sorted(held.keys() - {"anchor"})
+        action = chance.choice(["add", "add", "succeed", "fail", "lose", "clean", "restart", "relist"])
+        if action == "add":
+            world.add_pod(name := f"p{step}")
+            lowest = min(set(range(62)) - succeeded - set(held.values()))
+            held[name] = world.start(name)
+            assert held[name] == lowest
+        elif action in ("succeed", "fail") and others:
+            finished.append(name := chance.choice(others))
+            world.end(name, "Succeeded" if action == "succeed" else "Failed")
+            index = held.pop(name)
+            succeeded |= {index} if action == "succeed" else set()
+        elif action == "lose" and others:
+            world.delete(name := chance.choice(others))
+            del held[name]
+        elif action == "clean" and finished:
+            world.delete(finished.pop())
+        elif action == "restart":
+            world.save()
+            world.restart()
+        elif action == "relist":
+            world.relist()
+    assert world.view().succeeded == len(succeeded)

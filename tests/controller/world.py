@@ -1,0 +1,100 @@
+"""Feeds the controller's store with objects, as its watches would."""
+
+import itertools
+
+import msgspec
+
+from podmuster import keys, kinds
+from podmuster.controller.decode import decoders
+from podmuster.controller.events import timestamp
+from podmuster.controller.informer import Events, Listing
+from podmuster.controller.planner import Planner
+from podmuster.controller.settings import ControllerSettings
+from podmuster.controller.store import Store
+from podmuster.policy.model import JobKey
+from podmuster.sandbox import manifests
+
+SETTINGS = ControllerSettings("podmuster-system")
+DECODE = decoders(SETTINGS.conventions)
+START = 1_000_000
+KEY = JobKey("ns", "g")
+
+
+class World:
+    """Holds the objects of the namespace `ns`. One second passes with each change."""
+
+    def __init__(self):
+        self._versions = itertools.count(1)
+        self.objects = {}
+        self.now = START
+        self.store = Store(SETTINGS)
+        self.planner = Planner(self.store, SETTINGS)
+        self.put(manifests.namespace("ns"))
+
+    def put(self, manifest, watched=True, deleted=False):
+        kind, metadata, version = manifests.kind_of(manifest), manifest["metadata"], next(self._versions)
+        self.now = START + version
+        metadata.setdefault("uid", f"{version:04}-{metadata['name']}")
+        metadata.setdefault("creationTimestamp", timestamp(self.now))
+        metadata |= {"resourceVersion": str(version), "namespace": "" if kind == kinds.NAMESPACES else "ns"}
+        self.objects[kind, metadata["name"]] = manifest
+        if deleted:
+            del self.objects[kind, metadata["name"]]
+        if watched:
+            self.store.apply(kind, Events([(self._record(manifest), deleted)]))
+
+    def add_pod(self, name, owner=None, watched=True, **options):
+        manifest = manifests.pod(name, **{"group": "g", "index": "true"} | options)
+        manifest["spec"]["schedulingGates"] = [{"name": keys.GATE}]
+        if owner:
+            uid = self.objects[kinds.JOBS, owner]["metadata"]["uid"]
+            reference = {"apiVersion": "batch/v1", "kind": "Job", "name": owner, "uid": uid, "controller": True}
+            manifest["metadata"]["ownerReferences"] = [reference]
+        self.put(manifest, watched)
+
+    def pod(self, name):
+        return self.objects[kinds.PODS, name]
+
+    def start(self, name):
+        """Release a pod with the index on offer, and let it run. Returns the index."""
+        view, manifest = self.view(), self.pod(name)
+        owner = next((each["uid"] for each in manifest["metadata"].get("ownerReferences", ())), "pods")
+        index = view.offers[owner].free[0]
+        manifest["metadata"]["labels"][keys.INDEX_LABEL] = str(index)
+        manifest["metadata"]["annotations"][keys.RUN] = view.memory.id
+        manifest["spec"] |= {"schedulingGates": [], "nodeName": "node"}
+        self.put(manifest | {"status": {"phase": "Running"}})
+        return index
+
+    def end(self, name, phase="Succeeded", watched=True):
+        self.put(self.pod(name) | {"status": {"phase": phase}}, watched)
+
+    def terminate(self, name):
+        self.pod(name)["metadata"]["deletionTimestamp"] = timestamp(self.now + 30)
+        self.put(self.pod(name))
+
+    def delete(self, name, watched=True):
+        self.put(self.pod(name), watched, deleted=True)
+
+    def view(self):
+        self.planner.refresh(self.now)
+        return self.planner.views[KEY]
+
+    def save(self):
+        """Store the run in a JobQuota, as the controller does a moment after each change."""
+        quota = {"apiVersion": kinds.JOB_QUOTAS.api_version, "kind": "JobQuota"}
+        status = {"run": msgspec.to_builtins(self.view().memory)}
+        self.put(quota | {"metadata": {"name": "g", "uid": "quota", "labels": keys.OURS}, "status": status})
+
+    def relist(self):
+        for kind in DECODE:
+            records = [self._record(each) for (its_kind, _), each in sorted(self.objects.items()) if its_kind == kind]
+            self.store.apply(kind, Listing(records, next(self._versions)))
+
+    def restart(self):
+        self.store = Store(SETTINGS)
+        self.relist()
+        self.planner = Planner(self.store, SETTINGS)
+
+    def _record(self, manifest):
+        return DECODE[manifests.kind_of(manifest)](msgspec.Raw(msgspec.json.encode(manifest)))

@@ -3,9 +3,9 @@ ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
 # For a private index, or for a build from a folder of wheels.
-ARG PIP_INDEX_URL
-ARG PIP_FIND_LINKS
-ARG PIP_NO_INDEX
+ARG PIP_INDEX_URL=""
+ARG PIP_FIND_LINKS=""
+ARG PIP_NO_INDEX=""
 COPY . /source
 # The sandbox's installer is the largest dependency, and the servers never import it.
 RUN python3 -m venv --without-pip /opt/podmuster \

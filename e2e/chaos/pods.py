@@ -1,0 +1,75 @@
+"""A stored pod, read by the documented names alone. Nothing here or in the checker imports the product."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class Pod:
+    uid: str
+    key: str
+    job: str  # namespace/name of its JobQuota
+    job_uid: str | None = None
+    gated: bool = False
+    node: str | None = None
+    phase: str = "Pending"
+    started: float | None = None
+    terminating: bool = False
+    evicted: bool = False
+    indexed: bool = False
+    index: str = ""  # what its containers get
+    total: int | None = None
+    min_member: int = 1
+    preemptible: bool = False
+    max_runtime: int | None = None
+    executor: bool = False
+    backfilled: bool = False
+
+    @property
+    def live(self):
+        return self.phase not in ("Succeeded", "Failed")
+
+    @property
+    def name(self):
+        return self.key.partition("/")[2]
+
+
+def read_pod(stored):
+    """None for a pod that is part of no job."""
+    metadata, spec, status = stored["metadata"], stored["spec"], stored.get("status", {})
+    labels, annotations = metadata.get("labels", {}), metadata.get("annotations", {})
+    owner = next((each for each in metadata.get("ownerReferences", ()) if each["kind"] == "Job"), None)
+    job = f"job-{owner['name']}" if owner else annotations.get("podmuster.io/group") or labels.get("spark-app-selector")
+    if job is None:
+        return None
+    env = {entry["name"]: entry for entry in spec["containers"][0].get("env", ())}
+    total = int(env["JOB_COMPLETIONS_TOTAL"]["value"]) if "JOB_COMPLETIONS_TOTAL" in env else None
+    min_member = annotations.get("podmuster.io/min-member", "1")
+    max_runtime = annotations.get("podmuster.io/max-runtime")
+    return Pod(
+        uid=metadata["uid"],
+        key=f"{metadata['namespace']}/{metadata['name']}",
+        job=f"{metadata['namespace']}/{job}",
+        job_uid=owner and owner["uid"],
+        gated={"name": "podmuster.io/admission"} in spec.get("schedulingGates", ()),
+        node=spec.get("nodeName"),
+        phase=status.get("phase", "Pending"),
+        started=datetime.fromisoformat(status["startTime"]).timestamp() if status.get("startTime") else None,
+        terminating="deletionTimestamp" in metadata,
+        evicted=any(each.get("reason") == "EvictionByEvictionAPI" for each in status.get("conditions", ())),
+        indexed=owner is not None or annotations.get("podmuster.io/index") == "true",
+        index=_value(env.get("JOB_COMPLETIONS_INDEX", {}), labels),
+        total=total,
+        min_member=total if min_member == "all" else int(min_member),
+        preemptible=annotations.get("podmuster.io/preemptible") == "true",
+        max_runtime=max_runtime and int(max_runtime),
+        executor=labels.get("spark-role") == "executor",
+        backfilled="scheduling.k8s.io/backfilled-task" in annotations,
+    )
+
+
+def _value(entry, labels):
+    """As the kubelet would work it out."""
+    if "valueFrom" in entry:
+        return labels.get(entry["valueFrom"]["fieldRef"]["fieldPath"].split("'")[1], "")
+    return entry.get("value", "")

@@ -1,0 +1,180 @@
+"""Several tenants who keep submitting work of every shape, see it through and delete it."""
+
+import itertools
+import time
+from dataclasses import dataclass, field
+
+from e2e.chaos.checker import is_complete
+from podmuster.errors import ApiError
+from podmuster.kinds import JOBS, PODS
+from podmuster.sandbox import lifecycle, manifests
+from podmuster.sandbox.scope import Namespace
+
+NODES = [f"node-{number}" for number in range(6)]
+NODE_CPUS = 4
+
+_MOST_OPEN = 14
+_ARRIVAL_GAP = 0.3
+
+
+@dataclass
+class _JobWork:
+    """The pods of a gang wait for each other, as real ones do, so half a gang never ends."""
+
+    namespace: Namespace
+    manifest: dict
+    gang: bool = False
+    met: bool = False
+    complete: bool = False
+
+    @property
+    def key(self):
+        return f"{self.namespace.name}/job-{self.manifest['metadata']['name']}"
+
+    def tend(self, history, pods, successes):
+        """Returns whether the work is done and deleted."""
+        name = self.manifest["metadata"]["name"]
+        stored = history.objects("Job").get(f"{self.namespace.name}/{name}")
+        if stored is None:
+            if not self.complete:
+                self.namespace.create(self.manifest)
+        elif is_complete(stored):
+            self.complete = True
+            self.namespace.delete(JOBS, name)
+        elif self.gang:
+            running = [pod for pod in pods if pod.phase == "Running" and not pod.terminating]
+            self.met |= len(running) >= self.manifest["spec"]["completions"]
+            for pod in running if self.met else ():
+                self.namespace.patch(PODS, pod.name, {"metadata": {"annotations": {lifecycle.RUN_FOR: "0.5"}}})
+        return self.complete and stored is None
+
+
+@dataclass
+class _LooseWork:
+    """Keeps `width` pods, as a Spark driver does: until `total` have succeeded or, without one, until all have met."""
+
+    namespace: Namespace
+    name: str
+    width: int
+    total: int | None
+    options: dict
+    executors: bool = False
+    ends: float = float("inf")
+    made: list[str] = field(default_factory=list)
+
+    @property
+    def key(self):
+        return f"{self.namespace.name}/{self.name}"
+
+    def tend(self, history, pods, successes):
+        members = [pod for pod in pods if pod.live and not pod.terminating]
+        if self.total is None and sum(pod.phase == "Running" for pod in members) >= self.width:
+            self.ends = min(self.ends, time.time() + 1)
+        if time.time() > self.ends or (self.total and successes >= self.total):
+            for pod in pods:
+                if not pod.terminating:
+                    self.namespace.delete(PODS, pod.name)
+            return not pods
+        unseen = sum(not history.has_seen("Pod", f"{self.namespace.name}/{name}") for name in self.made)
+        wanted = min(self.width, self.total - successes) if self.total else self.width
+        for _ in range(wanted - len(members) - unseen):
+            self._add_pod()
+        return False
+
+    def _add_pod(self):
+        number = len(self.made)
+        if self.executors:
+            manifest = manifests.executor(self.name, number, **self.options)
+        else:
+            manifest = manifests.pod(f"{self.name}-{number}", group=self.name, **self.options)
+        try:
+            self.namespace.create(manifest)
+        except ApiError as error:
+            if error.status != 409:  # The answer to an earlier attempt was lost.
+                raise
+        self.made.append(manifest["metadata"]["name"])
+
+
+class Workload:
+    def __init__(self, client, history, checker, random):
+        self.open = []
+        self.accepting = True
+        self.last_errors = {}
+        self._client, self._history, self._checker, self._random = client, history, checker, random
+        self._serial = itertools.count()
+        self._next_arrival = 0
+        self._shapes = []
+        for name in NODES:
+            manifests.create(client, manifests.node(name, cpu=NODE_CPUS))
+        manifests.create(client, manifests.queue("research", weight=2, namespaces=["red", "green"]))
+        self._tenants = [self._namespace(name) for name in ("red", "green", "blue", "doomed", "late")]
+        self._late = self._tenants.pop()
+        self._unmanaged = self._namespace("unmanaged", managed=False)
+
+    def tick(self):
+        if self.accepting and len(self.open) < _MOST_OPEN and time.time() > self._next_arrival:
+            self._next_arrival = time.time() + _ARRIVAL_GAP
+            self.open.append(self._next_work())
+            self._probe_unmanaged()
+        doomed = self._history.objects("Namespace").get("doomed")
+        if self._late not in self._tenants and (doomed is None or "deletionTimestamp" in doomed["metadata"]):
+            lost, self._tenants[-1] = self._tenants[-1], self._late
+            self.open = [work for work in self.open if work.namespace is not lost]
+        for work in list(self.open):
+            with self._history.lock:
+                pods, successes = self._checker.pods_of(work.key), self._checker.successes_of(work.key)
+            try:
+                if work.tend(self._history, pods, successes):
+                    self.open.remove(work)
+                    self._checker.work["jobs ended"] += 1
+            except ApiError as error:
+                self.last_errors[work.key] = str(error)
+
+    def fill_the_cluster(self):
+        """This gang starts only if no room has leaked."""
+        options = {"cpu": NODE_CPUS, "min_member": len(NODES)}
+        self.open.append(_LooseWork(self._tenants[2], "whole-cluster", len(NODES), None, options))
+
+    def _namespace(self, name, managed=True):
+        namespace = Namespace(self._client, name)
+        namespace.make(managed)
+        return namespace
+
+    def _probe_unmanaged(self):
+        try:
+            self._unmanaged.create(manifests.pod("bystander", group="ignored"), dry_run=True)
+        except ApiError as error:
+            if "podmuster.io" in str(error):
+                self._checker.report("unmanaged work blocked", "unmanaged/bystander", str(error))
+
+    def _next_work(self):
+        random = self._random
+        if not self._shapes:
+            shapes = "job job gang gang wide short short overrun preemptible spot executors executors ring queue"
+            self._shapes = random.sample(shapes.split(), len(shapes.split()))
+        shape, namespace = self._shapes.pop(), random.choice(self._tenants)
+        name, size = f"{shape}-{next(self._serial)}", random.randint(3, 6)
+        timing = {"run_for": round(random.uniform(0.3, 1.2), 1), "stop_after": random.choice([0, 2])}
+        # Kubernetes cannot index a Job that has a dot in its name, so the controller keeps that one's ledger.
+        job_name = name + random.choice(["", ".v1"])
+
+        def job(completions, parallelism, gang=False, **options):
+            options |= {"min_member": "all"} if gang else {}
+            manifest = manifests.job(job_name, completions, parallelism, {"backoffLimit": 1000}, **options)
+            return _JobWork(namespace, manifest, gang)
+
+        def loose(width, total=None, executors=False, **options):
+            return _LooseWork(namespace, name, width, total, options, executors)
+
+        return {
+            "job": job(size + 2, 3, **timing),
+            "gang": job(size, size, gang=True, stop_after=1),
+            "wide": job(5, 5, gang=True, cpu=3),
+            "short": job(2, 2, max_runtime=3, **timing),
+            "overrun": loose(2, 2, max_runtime=1, run_for=5),
+            "preemptible": job(4, 4, cpu=2, preemptible="true", run_for=3),
+            "spot": loose(6, 6, cpu=2, preemptible="true", index="true", run_for=3, stop_after=1),
+            "executors": loose(size, executors=True, min_member=size, min_resources=f"cpu={size}"),
+            "ring": loose(size, min_member=size, index="true", stop_after=1),
+            "queue": loose(3, size + 3, index="true", **timing),
+        }[shape]

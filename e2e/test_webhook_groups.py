@@ -5,6 +5,7 @@ import json
 import random
 import socket
 import ssl
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -163,3 +164,24 @@ def test_fifty_first_pods_at_once_through_two_webhooks_each_find_their_one_group
     assert sum(shares) == 50
     assert min(shares) > 0
     assert sum(each.metric(ERRORS) for each in podmuster.webhooks) == errors
+
+
+def test_no_creation_fails_while_webhooks_are_replaced_one_by_one(ns, podmuster):
+    podmuster.add_webhook()
+    replaced = threading.Event()
+
+    def create_steadily():
+        for created in range(2000):
+            if replaced.wait(0.05):
+                return created
+            assert gated(ns.create(pod("p", group="g"), dry_run=True))
+        raise AssertionError("the webhooks were not replaced in time")
+
+    with ThreadPoolExecutor(4) as pool:
+        streams = [pool.submit(create_steadily) for _ in range(4)]
+        try:
+            for webhook in podmuster.webhooks:
+                webhook.restart()
+        finally:
+            replaced.set()
+    assert all(stream.result() > 0 for stream in streams)

@@ -1,0 +1,133 @@
+"""Life beside other people's webhooks, which run after ours."""
+
+import base64
+import json
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from e2e.harness import eventually, gated, job, labels, name, pod
+from podmuster import keys
+from podmuster.errors import ApiError
+from podmuster.kinds import JOB_QUOTAS, MUTATING_WEBHOOKS, POD_GROUPS
+from podmuster.sandbox.processes import LOOPBACK
+
+SIDECAR = {"name": "proxy", "image": "proxy", "restartPolicy": "Always", "resources": {"requests": {"cpu": "250m"}}}
+REJECTION = {"allowed": False, "status": {"message": "no, thank you"}}
+
+
+def patching(path, value):
+    patch = json.dumps([{"op": "add", "path": path, "value": value}]).encode()
+    return {"allowed": True, "patchType": "JSONPatch", "patch": base64.b64encode(patch).decode()}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = review.pop("request")
+        response = REJECTION if request.get("name") == "probe" else self.server.answer(request["object"])
+        body = json.dumps(review | {"response": {"uid": request["uid"], **response}}).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def other(cluster, ns, podmuster):
+    """A mutating webhook for the pods of ns. Set its answer(pod)."""
+    installation = podmuster.installation
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(installation.cert_dir / "tls.crt", installation.cert_dir / "tls.key")
+
+    def is_called():
+        try:
+            ns.create(pod("probe"), dry_run=True)
+        except ApiError as error:
+            return "no, thank you" in str(error)
+        return False
+
+    with ThreadingHTTPServer((LOOPBACK, 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        webhook = {
+            "name": "other.example.com",
+            "clientConfig": {
+                "url": f"https://{LOOPBACK}:{server.server_port}/",
+                "caBundle": base64.b64encode(installation.ca).decode(),
+            },
+            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns.name}},
+            "reinvocationPolicy": "IfNeeded",
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        # Configurations run in the order of their names.
+        kind = {"apiVersion": MUTATING_WEBHOOKS.api_version, "kind": MUTATING_WEBHOOKS.name}
+        cluster.create(kind | {"metadata": {"name": "zz-other"}, "webhooks": [webhook]})
+        eventually(is_called)
+        yield server
+        server.shutdown()
+
+
+def with_sidecar(sent):
+    return {"allowed": True} if sent["spec"].get("initContainers") else patching("/spec/initContainers", [SIDECAR])
+
+
+@pytest.mark.no_controller
+def test_a_bad_value_is_refused_even_if_it_is_put_in_after_our_last_mutation(ns, other):
+    def spoil_on_second_pass(sent):
+        if not sent["spec"].get("initContainers"):
+            return with_sidecar(sent)
+        return patching("/metadata/annotations/" + key.replace("/", "~1"), value)
+
+    other.answer = spoil_on_second_pass
+    bad = {
+        keys.GROUP: ["a_b", "-a", "x" * 64],
+        keys.QUEUE: [""],
+        keys.MIN_MEMBER: ["0", "100001", "all"],
+        keys.VOLCANO_MIN_MEMBER: ["x"],
+        keys.KUBE_BATCH_MIN_MEMBER: ["-1"],
+        keys.MIN_RESOURCES: ["", "cpu=1,cpu=2", "memory=8GB", "cpu=1memory=1Gi", '{"cpu":"1"', "cpu=1e999999"],
+        keys.VOLCANO_MIN_RESOURCES: ["cpu=-1"],
+        keys.MAX_RUNTIME: ["0", "999999h", "1h30"],
+        keys.PREEMPTIBLE: ["yes"],
+        keys.INDEX: ["1"],
+        keys.INDEX_BASE: ["2"],
+    }
+    for key, values in bad.items():
+        for value in values:
+            with pytest.raises(ApiError) as refusal:
+                ns.create(pod("p", group="g", index="true"), dry_run=True)
+            assert f"{key}: {value!r} is not valid" in str(refusal.value)
+
+
+def test_a_sidecar_added_after_us_gets_the_index_and_its_requests_count(ns, other):
+    other.answer = with_sidecar
+    ns.create(job("j", 2, cpu=1))
+
+    for each in eventually(ns.pods, lambda pods: len(pods) == 2):
+        index = {"name": keys.INDEX_ENV, "value": labels(each)[keys.INDEX_LABEL]}
+        assert each["spec"]["initContainers"][0]["env"] == [index, {"name": keys.TOTAL_ENV, "value": "2"}]
+        assert each["spec"]["containers"][0]["env"].count(index) == 1
+        assert each["spec"]["schedulingGates"] == [{"name": keys.GATE}]
+    eventually(lambda: ns.job_quota("job-j")["spec"]["requestUnit"]["cpu"], "1250m")
+    eventually(lambda: ns.job_quota("job-j")["status"]["requested"]["cpu"], "2500m")
+
+
+def test_a_pod_rejected_after_us_leaves_no_job_and_does_not_hinder_the_next(ns, other):
+    other.answer = lambda sent: REJECTION if name(sent) == "unwanted" else {"allowed": True}
+    with pytest.raises(ApiError, match="no, thank you"):
+        ns.create(pod("unwanted", group="g", min_member=9))
+    assert ns.exists(POD_GROUPS, "g")
+    assert ns.list(JOB_QUOTAS) == []
+
+    assert gated(ns.create(pod("wanted", group="g", min_member=2)))
+    eventually(lambda: ns.pod_group("g")["spec"]["minMember"], 2)
+    eventually(lambda: [owner["name"] for owner in ns.pod_group("g")["metadata"]["ownerReferences"]], ["wanted"])

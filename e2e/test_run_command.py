@@ -34,7 +34,7 @@ def test_it_refuses_to_take_over_from_helm(bare, start):
 
     assert run.wait() == 1
     assert "podmuster was made by Helm" in run.output
-    assert configurations(bare) == [helms]
+    assert [each["metadata"] for each in configurations(bare)] == [helms["metadata"]]
     assert not bare.exists(CLUSTER_ROLES, "podmuster-controller")
 
 

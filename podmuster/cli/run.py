@@ -35,13 +35,14 @@ def command(kubeconfig: str | None, context: str | None, port: int | None, **opt
 
     Installs the chart's CRDs, roles and webhook configurations. Ctrl-C removes all but the CRDs.
     """
-    from podmuster.kube import connect
     from podmuster.sandbox import foreground, local
+    from podmuster.sandbox.processes import Supervisor
 
     cluster = [f"--{flag}={value}" for flag, value in (("kubeconfig", kubeconfig), ("context", context)) if value]
     with (
         foreground.until_interrupted(),
-        closing(connect(kubeconfig, context)) as client,
+        Supervisor() as supervisor,
+        closing(supervisor.connect(kubeconfig, context)) as client,
         local.running(client, cluster, *child_flags(options), port) as (webhook, controller),
     ):
         click.echo(f"podmuster is ready for {client.server}, with its webhook on port {webhook.port}. Ctrl-C stops it.")

@@ -101,7 +101,7 @@ class ControlPlane:
             # The server writes its self-signed certificate first and the key second.
             self.api_server.wait_for("the API server's certificate", (self.directory / "apiserver.key").exists)
             self._write_kubeconfig()
-            self.client = kube.connect(str(self.kubeconfig), timeout=30)
+            self.client = self.supervisor.connect(str(self.kubeconfig))
         self.api_server.wait_for("the API server", lambda: self.client.request("GET", "/readyz"))
 
     def start_controller_manager(self) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Self, TypeVar
 
+from podmuster import kube
 from podmuster.errors import ApiError, PodmusterError
 from podmuster.sandbox import reaper
 
@@ -41,6 +42,7 @@ class Process:
             self._child = subprocess.Popen(
                 ["/bin/sh", "-c", _ANNOUNCE_AND_RUN, self.name, *self._command],
                 stdin=self._reaper_pipe,
+                env=os.environ | {"TMPDIR": str(self.log.parent)},  # A killed process cannot remove its own files.
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
@@ -113,6 +115,14 @@ class Supervisor:
         process = Process(name, command, self.directory / f"{len(self.processes)}-{name}.log", self._reaper.stdin)
         self.processes.append(process)
         return process
+
+    def connect(self, kubeconfig: str | None, context: str | None = None) -> kube.Client:
+        """The Kubernetes client copies certificates and keys into temporary files; this keeps them in our directory."""
+        usual, tempfile.tempdir = tempfile.tempdir, str(self.directory)
+        try:
+            return kube.connect(kubeconfig, context, timeout=30)
+        finally:
+            tempfile.tempdir = usual
 
     def free_port(self) -> int:
         holder = socket.socket()

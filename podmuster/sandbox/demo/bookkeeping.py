@@ -34,7 +34,7 @@ def indexes(stage: Stage) -> None:
 def pod_group(stage: Stage) -> None:
     stage.scene("Spark executors get a PodGroup")
     declared = {1: "cpu=2,memory=8Gi", 2: "cpu=4,memory=4Gi", 3: "cpu=3,memory=6Gi"}
-    stage.say(f"Three executors of the app `etl` each declare min-resources: {'; '.join(declared.values())}.")
+    stage.say(f"Three executors of `etl` declare min-resources: {'; '.join(declared.values())}.")
     namespace = stage.namespace("spark")
     pods = [name(namespace.create(manifests.executor("etl", n, min_resources=each))) for n, each in declared.items()]
 

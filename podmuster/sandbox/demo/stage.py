@@ -36,13 +36,13 @@ class Stage:
         self._console.print(f"\n{self._scenes}. {title}", style="bold cyan")
 
     def say(self, text: str) -> None:
-        self._indented(Text(text))
+        self._indented(Text(text), blank_lines=1)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         table = Table(*headings, box=None, header_style="dim", padding=(0, 3, 0, 0), pad_edge=False)
         for row in rows:
             table.add_row(*(Text("-" if cell in (None, "") else str(cell)) for cell in row))
-        self._console.print(Padding(table, (1, 0, 1, 5), expand=False))
+        self._indented(table, blank_lines=1, indent=5)
 
     def expect(self, claim: str, read: Callable[[], T], holds: Callable[[T], object]) -> T:
         """Read until the claim holds, and return what was read. Raises if it never does."""
@@ -75,5 +75,6 @@ class Stage:
     def passed(self, claim: str) -> None:
         self._indented(Text(f"{self._tick} {claim}", style="green"))
 
-    def _indented(self, text: RenderableType) -> None:
-        self._console.print(Padding(text, (0, 0, 0, 3), expand=False))
+    def _indented(self, shown: RenderableType, blank_lines: int = 0, indent: int = 3) -> None:
+        self._console.line(blank_lines)
+        self._console.print(Padding.indent(shown, indent))

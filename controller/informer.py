@@ -53,9 +53,16 @@ def _decoded(kind: Kind, decode: Decode, raw: msgspec.Raw) -> Record | None:
 
 class Informer:
     def __init__(
-        self, client: Client, kind: Kind, decode: Decode, deliver: Callable[["Informer", Listing | Events], None]
+        self,
+        client: Client,
+        kind: Kind,
+        decode: Decode,
+        deliver: Callable[["Informer", Listing | Events], None],
+        namespace: str = "",
     ) -> None:
         self.kind = kind
+        self.failure: ApiError | None = None  # why it is not following, until it is again
+        self._namespace = namespace
         self._client = client
         self._decode = decode
         self._deliver = deliver
@@ -76,8 +83,8 @@ class Informer:
                     if self._stopped.is_set():
                         return
                     self._deliver(self, update)
-                    failures = 0
-                failures = 0
+                    failures, self.failure = 0, None
+                failures, self.failure = 0, None
                 # A server that is shutting down ends every watch at once.
                 self._stopped.wait(0.05)
             except ApiError as error:
@@ -99,13 +106,16 @@ class Informer:
         if error.status == 410 or "Too large resource version" in str(error):
             self._version = None
         else:
+            self.failure = error
             log.warning("watch interrupted", extra={"kind": self.kind.name, "error": str(error)})
         return min(max(backoff(failures), error.retry_after), 2)
 
     def _updates(self) -> Iterator[Listing | Events]:
         if self._version is None:
             yield self._list()
-        for batch in self._client.watch(self.kind.path(), self._version or "", random.randint(*_WATCH_SECONDS)):
+        # A quiet watch shows that the server is back only by ending on time.
+        seconds = 1 if self.failure else random.randint(*_WATCH_SECONDS)
+        for batch in self._client.watch(self.kind.path(self._namespace), self._version or "", seconds):
             changes = [
                 (record, event.type == "DELETED")
                 for event in batch
@@ -117,6 +127,6 @@ class Informer:
                 yield Events(changes)
 
     def _list(self) -> Listing:
-        listing = list_records(self._client, self.kind, self._decode)
+        listing = list_records(self._client, self.kind, self._decode, self._namespace)
         self._version = str(listing.version)
         return listing

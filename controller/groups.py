@@ -1,6 +1,6 @@
 """The next write that brings a job's PodGroup in step with its members."""
 
-from podmuster import kinds
+from podmuster import keys, kinds
 from podmuster.controller import wire, writes
 from podmuster.controller.events import timestamp
 from podmuster.controller.jobs import JobView
@@ -9,6 +9,7 @@ from podmuster.controller.settings import ControllerSettings
 from podmuster.controller.wire import Json
 from podmuster.controller.writes import Write
 from podmuster.kinds import Kind
+from podmuster.kube import MERGE_PATCH
 from podmuster.membership import Holder
 from podmuster.podgroups import new_pod_group, pod_group_kind, pod_group_spec
 from podmuster.quantity import format_resources
@@ -46,6 +47,21 @@ def next_group_write(
     if kind == kinds.POD_GROUPS and settings.podgroup_status and view.holder == Holder.PODMUSTER:
         status = _status(view)
         return None if status == writes.without_empty(group.status) else writes.set_status(kind, group, status)
+    return None
+
+
+def next_adoption(view: JobView) -> Write | None:
+    """Give the group's keys to a member that was created while the webhook was away."""
+    for pod in view.run_pods:
+        place = pod.role.membership
+        if place.makes_group and not (pod.role.has_group_keys or pod.gated or pod.expected or pod.finished):
+            annotations, labels = {keys.GROUP: place.group}, {}
+            if place.holder == Holder.VOLCANO:
+                annotations[keys.VOLCANO_GROUP] = place.group
+            else:
+                labels[keys.COSCHEDULING_GROUP] = place.group
+            metadata = {"resourceVersion": str(pod.version), "annotations": annotations, "labels": labels}
+            return Write("PATCH", kinds.PODS.path(pod.namespace, pod.name), {"metadata": metadata}, MERGE_PATCH)
     return None
 
 

@@ -40,6 +40,7 @@ class Memory(Struct, rename="camel", omit_defaults=True):
     workers: WorkerTerms | None = None
     succeeded: dict[str, str] = {}  # index ranges, by Job uid or LOOSE
     loose_successes: int = 0
+    counted_to: int = 0  # the version of the last of them
     spent_claim: str | None = None  # the hand-written spec that has had its pods
     admission: Run = Run()
 
@@ -64,11 +65,6 @@ class RunTracker:
         if cast.claim and not released:
             self._active.add(_claim_id(cast.claim))
         self._last_end = 0
-        # The stored count may or may not include the pods that are still there.
-        successes = [pod for pod in (*cast.pods, *cast.departed) if pod.succeeded and self._includes(pod, set())]
-        self._counted = {pod.uid for pod in successes}
-        loose = sum(not pod.job_uid and not pod.driver for pod in successes)
-        self.memory.loose_successes = max(self.memory.loose_successes, loose)
 
     def advance(self, cast: Cast) -> list[Member]:
         """Take in what has changed, and return the members of the current run."""
@@ -111,12 +107,12 @@ class RunTracker:
 
     def _count_successes(self, ended: Sequence[Member], cast: Cast) -> None:
         successes = [pod for pod in ended if pod.succeeded]
+        loose = [pod.end_version or 0 for pod in successes if not pod.job_uid and not pod.driver]
+        self.memory.loose_successes += sum(version > self.memory.counted_to for version in loose)
+        self.memory.counted_to = max([self.memory.counted_to, *loose])
         for pod in successes:
-            if pod.uid not in self._counted and not pod.job_uid and not pod.driver:
-                self.memory.loose_successes += 1
             if pod.needs_index and pod.index is not None:
                 self.succeeded.setdefault(pod.job_uid or LOOSE, IndexSet()).add(pod.index)
-        self._counted = {pod.uid for pod in successes}
         owners = {LOOSE, *(job.uid for job in cast.jobs), *(pod.job_uid for pod in cast.pods)}
         self.succeeded = {owner: indexes for owner, indexes in self.succeeded.items() if owner in owners}
         self.memory.succeeded = {owner: str(indexes) for owner, indexes in self.succeeded.items()}

@@ -19,6 +19,7 @@ from podmuster.policy.model import JobKey
 
 K = TypeVar("K")
 R = TypeVar("R", bound=Record)
+Target = tuple[Kind, JobKey]  # an object that we write
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Changes:
     # Members deleted since the last look, whose results still count.
     departed: defaultdict[JobKey, list[Member]] = field(default_factory=lambda: defaultdict(list))
     # Objects of the kinds that we write. A change to nothing but what we keep on them alters no job.
-    objects: set[tuple[Kind, JobKey]] = field(default_factory=set)
+    objects: set[Target] = field(default_factory=set)
     # Something that explains waits, and decides none, has changed.
     causes: bool = False
 

@@ -70,17 +70,10 @@ def test_volcano_gets_its_pod_group_even_if_its_crd_comes_later_and_a_leftover_i
     assert ns.list(POD_GROUPS) == []
     eventually(lambda: ns.job_quota("g")["status"]["reason"], "HandedOff")
 
-    # With no owners left, the garbage collector will never take it.
     ns.delete(PODS, "p0")
     ns.delete(PODS, "p1")
-    ns.client.request(
-        "PATCH",
-        VOLCANO_POD_GROUPS.path(ns.name, "left"),
-        {key: group[key] for key in ("apiVersion", "kind", "spec")}
-        | {"metadata": {"labels": group["metadata"]["labels"]}},
-        content_type="application/apply-patch+yaml",
-        params={"fieldManager": "test"},
-    )
+    # The garbage collector would never take this one.
+    ns.create(group | {"metadata": {"name": "ownerless", "labels": group["metadata"]["labels"]}})
     eventually(lambda: ns.list(VOLCANO_POD_GROUPS), [], timeout=60)
 
 

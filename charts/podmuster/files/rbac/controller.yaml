@@ -4,8 +4,11 @@ metadata:
   name: podmuster-controller
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, resourcequotas]
+    resources: [nodes, resourcequotas]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch]

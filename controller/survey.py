@@ -1,0 +1,61 @@
+"""Any change may alter why any job waits, so each job's standing is looked at in turn, a slice at a time."""
+
+import time
+from collections.abc import Iterator
+
+from podmuster import kinds
+from podmuster.controller import metrics
+from podmuster.controller.jobs import JobView
+from podmuster.controller.planner import Planner
+from podmuster.controller.standings import explained, handed_off
+from podmuster.controller.store import Store, Target
+from podmuster.policy import Plan
+from podmuster.policy.model import JobKey, Share, Standing
+
+_SHORTEST_PAUSE = 0.5
+_PAUSE_PER_COST = 10  # so that surveys take a small part of the time at any size
+
+
+class Survey:
+    def __init__(self, store: Store, planner: Planner) -> None:
+        self.wanted = True
+        self.queue_shares: dict[str, Share] = {}
+        self._store = store
+        self._planner = planner
+        self._standings: dict[JobKey, Standing] = {}
+        self._left: list[JobKey] = []
+        self._cost = 0.0
+        self._not_before = 0.0
+
+    def next_due(self) -> float | None:
+        return 0 if self._left else self._not_before if self.wanted else None
+
+    def standing(self, view: JobView, plan: Plan) -> Standing:
+        standing = plan.standing(view.key) if view.key in self._planner.planned else handed_off(view)
+        self._standings[view.key] = explained(standing, view, self._store, self._planner.setbacks)
+        return self._standings[view.key]
+
+    def changed(self, plan: Plan, now: float, seconds: float) -> Iterator[Target]:
+        """Go on for about this long, and yield the JobQuotas and Queues that have something new to say."""
+        views, started = self._planner.views, time.thread_time()
+        if not self._left:
+            if not self.wanted or now < self._not_before:
+                return
+            self.wanted, self._cost = False, 0
+            self._left = [key for key, view in views.items() if view.managed and not view.memory.ended]
+            self._standings = {key: self._standings[key] for key in self._left if key in self._standings}
+        while self._left and time.thread_time() < started + seconds:
+            view = views.get(self._left.pop())
+            if view and self._standings.get(view.key) != self.standing(view, plan):
+                yield kinds.JOB_QUOTAS, view.key
+        if not self._left:
+            shares = plan.shares()
+            before, self.queue_shares = self.queue_shares, {share.name: share for share in shares if share.is_queue}
+            yield from (
+                (kinds.QUEUES, JobKey("", name))
+                for name, share in self.queue_shares.items()
+                if before.get(name) != share
+            )
+            metrics.describe(shares, ((views[key], each) for key, each in self._standings.items() if key in views))
+        self._cost += time.thread_time() - started
+        self._not_before = now + max(_SHORTEST_PAUSE, _PAUSE_PER_COST * self._cost)

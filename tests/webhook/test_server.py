@@ -232,8 +232,7 @@ def test_pods_are_admitted_when_the_cluster_hangs(served):
     assert served.metric("podmuster_webhook_podgroup_errors_total") >= 1
 
 
-def test_metrics_add_up_across_workers_and_outlive_them(tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+def test_metrics_add_up_across_workers_and_outlive_them():
     refused = json.dumps(review(job_pod({keys.INDEX: "maybe"})))
     bodies = {"patched": BODY, "allowed": json.dumps(review(pod())), "refused": refused, "malformed": "{"}
     with serving("--workers=2") as served, ThreadPoolExecutor(8) as pool:
@@ -246,9 +245,9 @@ def test_metrics_add_up_across_workers_and_outlive_them(tmp_path, monkeypatch):
         for outcome in bodies:
             assert served.metric("podmuster_webhook_reviews_total", route="/mutate/pods", outcome=outcome) == 20
         assert served.metric("podmuster_webhook_request_seconds_count", route="/mutate/pods") == 60
-        assert list(tmp_path.glob("podmuster-metrics-*"))
+        assert list(served.directory.glob("podmuster-metrics-*"))
         served.process.stop()
-        assert not list(tmp_path.glob("podmuster-metrics-*"))
+        assert not list(served.directory.glob("podmuster-metrics-*"))
 
 
 def test_sigterm_fails_no_request():

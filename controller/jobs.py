@@ -127,6 +127,24 @@ def find_ready(
         view.ready += pods[len(indexes.awaited) :]
         view.look_again = earliest(view.look_again, indexes.until)
     view.ready.sort(key=lambda pod: (pod.native_index or 0, *_age(pod)))
+    if any(pod.native_index is not None for pod in view.ready):
+        _wait_for_native_indexes(view)
+
+
+def _wait_for_native_indexes(view: JobView) -> None:
+    """Kubernetes replaces a pod that is still terminating, and after a lost reply may make two for one index."""
+    holders = {
+        (pod.job_uid, pod.native_index): pod
+        for pod in view.pods
+        if pod.native_index is not None and not (pod.gated or pod.finished)
+    }
+    candidates, view.ready = view.ready, []
+    for pod in candidates:
+        holder = pod if pod.native_index is None else holders.setdefault((pod.job_uid, pod.native_index), pod)
+        if holder is pod:
+            view.ready.append(pod)
+        elif holder.deadline is not None:
+            view.offers.setdefault(pod.job_uid or LOOSE, Offer([], [], None)).awaited.append(holder)
 
 
 def policy_job(view: JobView, store: Store, setbacks: Mapping[str, Setback], evicting: set[str]) -> model.Job | None:

@@ -49,8 +49,12 @@ def test_the_wheel_holds_the_source_and_the_chart_and_nothing_else(wheel):
     assert {"podmuster/chart/Chart.yaml", "podmuster/chart/files/webhooks.yaml", "podmuster/py.typed"} <= shipped
 
 
-def test_the_wheel_installs_both_commands(wheel):
+def test_the_wheel_installs_its_commands(wheel):
     [path] = [name for name in wheel.namelist() if name.endswith(".dist-info/entry_points.txt")]
     entry_points = configparser.ConfigParser()
     entry_points.read_string(wheel.read(path).decode())
-    assert dict(entry_points["console_scripts"]) == dict.fromkeys(["podmuster", "kubectl-muster"], "podmuster.cli:main")
+    assert dict(entry_points["console_scripts"]) == {
+        "podmuster": "podmuster.cli:main",
+        "kubectl-muster": "podmuster.cli:main",
+        "kubectl_complete-muster": "podmuster.cli.completion:for_kubectl",
+    }

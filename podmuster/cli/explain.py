@@ -1,0 +1,51 @@
+"""podmuster explain"""
+
+import time
+from typing import Any
+
+import click
+
+from podmuster.cli import viewing
+from podmuster.cli.completion import complete_target
+from podmuster.cli.options import cluster_options
+
+
+@click.command("explain")
+@click.argument("words", metavar="NAME", nargs=-1, required=True, shell_complete=complete_target)
+@cluster_options
+@viewing.namespace_option("The namespace to look in. [default: the current one]")
+@viewing.all_namespaces_option("Look in every namespace.")
+@viewing.output_option()
+@viewing.watch_option
+def command(words: tuple[str, ...], **options: Any) -> None:
+    """Say why a job, group or pod waits, until when, and what you could change.
+
+    NAME is tried as a name from `podmuster jobs`, then as a Job, then as a pod. To choose, write group/NAME, job/NAME
+    or pod/NAME.
+    """
+    from podmuster.report import terminal
+    from podmuster.report.explanation import explain
+    from podmuster.report.listing import turns
+    from podmuster.report.prose import describe
+    from podmuster.report.targets import locate, parse_wanted
+
+    try:
+        wanted = parse_wanted(words)
+    except ValueError as error:
+        raise click.UsageError(f"{error}. Example: podmuster explain job/train -n research") from None
+    with viewing.connected(options, live=options["watch"]) as reader:
+        target = locate(reader, wanted, viewing.chosen_namespace(options, reader))
+        shown = None
+        for _ in turns(reader):
+            raw = target.raw if shown is None else reader.find(target.kind, target.namespace, target.name)
+            if raw is None:
+                terminal.note(f"{target.kind.name} {target.namespace}/{target.name} was deleted.")
+                return
+            told = explain(reader, target._replace(raw=raw))
+            if told == shown:
+                continue
+            if options["output"]:
+                terminal.print_data(told, options["output"], streamed=options["watch"])
+            else:
+                click.echo("\n" * (shown is not None) + describe(told, time.time(), terminal.terminal_width()))
+            shown = told

@@ -1,0 +1,65 @@
+"""podmuster queues"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from podmuster.cli import viewing
+from podmuster.cli.options import cluster_options
+
+if TYPE_CHECKING:
+    from podmuster.report.tenants import Tenant
+
+_COLUMNS = ("TENANT", "WEIGHT", "SHARE", "FAIR", "ADMITTED", "WAITING", "LIMIT")
+_WIDE_COLUMNS = ("NAMESPACES", "AUTOSCALED")
+
+
+@click.command("queues")
+@cluster_options
+@viewing.namespace_option("List only the tenants of this namespace's jobs, and the Queues that list it.")
+@viewing.all_namespaces_option("List every tenant, which is the default.")
+@viewing.output_option("wide")
+@viewing.watch_option
+def command(**options: Any) -> None:
+    """List tenants with their shares: every Queue, and every namespace that has work outside a Queue.
+
+    SHARE is the largest part that a tenant has of any one resource. FAIR is its weight's part among the tenants that
+    use or want room.
+    """
+    from msgspec.structs import replace
+
+    from podmuster.report.listing import Layout, show
+    from podmuster.report.overview import read_overview
+
+    headers = [*_COLUMNS, *(_WIDE_COLUMNS if options["output"] == "wide" else ()), "USED"]
+    layout: Layout[Tenant] = Layout(
+        headers,
+        row=lambda tenant, _: list(map(_cells(tenant).__getitem__, headers)),
+        key=lambda tenant: tenant.name,
+        gone=lambda tenant: replace(tenant, weight=None, share=0, fair_share=None, admitted=0, waiting=0, used={}),
+    )
+    with viewing.connected(options, live=options["watch"]) as reader:
+
+        def read() -> tuple[list["Tenant"], list[str]]:
+            overview = read_overview(reader, None if options["all_namespaces"] else options["namespace"])
+            nothing = [] if overview.tenants else ["No tenants to show: no Queue, and no namespace with work."]
+            return overview.tenants, nothing + overview.notes
+
+        show(reader, read, layout, options["output"])
+
+
+def _cells(tenant: "Tenant") -> dict[str, str]:
+    from podmuster.report.terminal import percent, resources
+
+    return {
+        "TENANT": tenant.name,
+        "WEIGHT": "" if tenant.weight is None else f"{tenant.weight:g}",
+        "SHARE": percent(tenant.share),
+        "FAIR": percent(tenant.fair_share),
+        "ADMITTED": str(tenant.admitted),
+        "WAITING": str(tenant.waiting),
+        "LIMIT": resources(tenant.limit),
+        "NAMESPACES": ",".join(tenant.namespaces),
+        "AUTOSCALED": "true" if tenant.autoscaled else "",
+        "USED": resources(tenant.used),
+    }

@@ -1,0 +1,1 @@
+"""The read-only page that `podmuster dashboard` serves."""

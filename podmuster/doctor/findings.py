@@ -1,0 +1,41 @@
+"""What a check reports."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+_NAMED = 3
+
+
+class Level(StrEnum):
+    OK = "ok"
+    SKIPPED = "skipped"
+    WARNING = "warning"
+    PROBLEM = "problem"
+
+
+class Finding(Struct, frozen=True):
+    level: Level
+    message: str
+    mend: str | None = None
+
+
+def ok(message: str) -> Finding:
+    return Finding(Level.OK, message)
+
+
+def skipped(message: str) -> Finding:
+    return Finding(Level.SKIPPED, message)
+
+
+def warning(message: str, mend: str) -> Finding:
+    return Finding(Level.WARNING, message, mend)
+
+
+def problem(message: str, mend: str) -> Finding:
+    return Finding(Level.PROBLEM, message, mend)
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

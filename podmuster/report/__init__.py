@@ -1,0 +1,1 @@
+"""What the command line and the dashboard say about jobs and tenants, read with the user's own credentials."""

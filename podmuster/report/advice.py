@@ -1,0 +1,117 @@
+"""What each reason means, and what the job's owner could change. `explain` and the reference page both print this."""
+
+from typing import NamedTuple
+
+from podmuster.reasons import Reason
+from podmuster.report.jobs import Job
+from podmuster.text import duration
+
+
+class Advice(NamedTuple):
+    meaning: str
+    changes: tuple[str, ...]
+
+
+_SHRINK = "Lower the pods' requests, `podmuster.io/min-member` or `podmuster.io/min-resources`."
+_DECLARE_RUN_TIME = "Declare `podmuster.io/max-runtime`: a job that ends in time may use reserved room."
+_PREEMPTIBLE = 'Set `podmuster.io/preemptible: "true"` if its pods can bear eviction: they may then use reserved room.'
+_PRIORITY = "A higher `priorityClassName` puts it before the other jobs of its own tenant."
+_LOOSEN = "Check the pods' node selector, affinity and tolerations: they may rule out nodes that have room."
+
+ADVICE = {
+    Reason.MEMBERS_MISSING: Advice(
+        "Fewer pods exist than must start together. A pod that has somebody else's gate counts as absent.",
+        (
+            "Create the missing pods, or lower `podmuster.io/min-member`.",
+            "If a Job should make them, `kubectl describe job` shows why it cannot.",
+        ),
+    ),
+    Reason.ORDERED_START: Advice(
+        "A StatefulSet makes its pods one at a time, so the gang can never be complete.",
+        ("Create the StatefulSet again with `podManagementPolicy: Parallel`, or drop `podmuster.io/min-member`.",),
+    ),
+    Reason.RESOURCE_QUOTA: Advice(
+        "The namespace's ResourceQuota keeps the gang's last pods from being created.",
+        ("Have the quota raised, or delete other pods of the namespace. Waiting pods count toward it too.", _SHRINK),
+    ),
+    Reason.INDEX_HELD: Advice(
+        "A replacement needs an index that a terminating pod still has.",
+        ("Wait for that pod to go. A shorter `terminationGracePeriodSeconds` shortens the wait next time.",),
+    ),
+    Reason.SUSPENDED: Advice(
+        "The Job is suspended.",
+        ("""Resume it: `kubectl patch job NAME -p '{"spec":{"suspend":false}}'`.""",),
+    ),
+    Reason.POD_GROUP_MISSING: Advice(
+        "The pods name a PodGroup that a chart or an operator should bring, and it does not exist.",
+        ("Create the PodGroup, or give the pods `podmuster.io/min-member` so that podmuster makes it.",),
+    ),
+    Reason.QUEUE_MISSING: Advice(
+        "The job names a Queue that does not exist.",
+        ("Correct or remove `podmuster.io/queue`, or have the Queue created. `podmuster queues` lists them.",),
+    ),
+    Reason.QUEUE_FORBIDDEN: Advice(
+        "The job names a Queue that its namespace may not use.",
+        ("Name another Queue or none, or have the namespace added to the Queue's `spec.namespaces`.",),
+    ),
+    Reason.QUEUE_LIMIT: Advice(
+        "The job would take its Queue past its limit, or its pods past their hand-written JobQuota.",
+        ("Wait for other work under that limit to end, or have the limit raised.", _SHRINK),
+    ),
+    Reason.TOO_LARGE: Advice(
+        "The job would not fit on the nodes that it may use, even if every other job ended.",
+        (
+            _SHRINK,
+            _LOOSEN,
+            "Where an autoscaler adds nodes, set `autoscaled` on the Queue, or `--autoscaled` on the controller.",
+        ),
+    ),
+    Reason.NO_ROOM: Advice(
+        "The job does not fit until other work ends.",
+        (_SHRINK, _LOOSEN, _PRIORITY),
+    ),
+    Reason.BEHIND_OTHERS: Advice(
+        "Another job has its turn first, and this one may not pass it.",
+        (_PRIORITY, "A tenant moves up as its share falls, or when its Queue gets a higher `weight`."),
+    ),
+    Reason.ROOM_RESERVED: Advice(
+        "The job would fit now, but only in room that is reserved for another.",
+        (_DECLARE_RUN_TIME, _PREEMPTIBLE),
+    ),
+    Reason.DRIVER_LIMIT: Advice(
+        "Spark drivers that declare nothing have half of the room. The other half is kept for their executors.",
+        ("Give the driver `podmuster.io/min-resources` for itself and its executors, or wait for an app to end.",),
+    ),
+    Reason.RECLAIMING: Advice(
+        "Pods have been evicted to make room for the job, and are shutting down.",
+        ("Nothing: it starts when they are gone, which takes at most their grace period.",),
+    ),
+    Reason.UNSCHEDULABLE: Advice(
+        "The pods were released, and kube-scheduler has not bound them.",
+        ("Check what podmuster leaves to kube-scheduler: pod affinity, topology spread, volumes and device claims.",),
+    ),
+    Reason.REQUEUED: Advice(
+        "The gang was not wholly bound in time. Its pods were evicted, and it tries again after a pause.",
+        (
+            "Check what kept its pods from being bound: pod affinity, topology spread, volumes or device claims.",
+            "If they only need longer, raise the PodGroup's `scheduleTimeoutSeconds`.",
+        ),
+    ),
+    Reason.HANDED_OFF: Advice(
+        "Another scheduler, or Kueue, decides when the pods start.",
+        (
+            "Ask that system: `kubectl describe pod` shows its events.",
+            "For podmuster to admit them, remove the pods' `schedulerName` or Kueue's queue label.",
+        ),
+    ),
+}
+
+
+def changes_for(job: Job) -> list[str]:
+    """None for a reason that only a newer controller knows."""
+    changes = next((advice.changes for reason, advice in ADVICE.items() if reason == job.reason), ())
+    if job.max_runtime_seconds is None:
+        return list(changes)
+    declared = duration(job.max_runtime_seconds)
+    shorten = f"Lower `podmuster.io/max-runtime` from {declared}: a job that ends in time may use reserved room."
+    return [shorten if change == _DECLARE_RUN_TIME else change for change in changes]

@@ -1,0 +1,170 @@
+"""Why a job waits, what is ahead of it, and what its owner could change."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from podmuster import kinds
+from podmuster.controller.records import Member, QuotaRecord
+from podmuster.controller.wire import Json
+from podmuster.errors import ApiError
+from podmuster.kinds import Kind
+from podmuster.reasons import Reason
+from podmuster.report.advice import changes_for
+from podmuster.report.jobs import (
+    ADMITTED,
+    FINISHED,
+    WAITING,
+    Job,
+    in_turn,
+    job_of,
+    only_own_note,
+    read_default_queues,
+    read_visible_jobs,
+)
+from podmuster.report.reader import DECODERS, Reader
+from podmuster.report.subjects import scheduler_verdict, subject_of
+from podmuster.report.targets import Target
+from podmuster.report.tenants import Tenant, read_tenants
+
+MOST_LISTED = 5
+
+_ASK_THE_DOCTOR = "If that lasts more than a few seconds, `podmuster doctor` says whether the controller runs."
+
+
+class Ahead(Struct, frozen=True):
+    namespace: str
+    name: str
+    why: str
+
+
+class Event(Struct, frozen=True):
+    time: datetime
+    reason: str
+    message: str
+
+
+class Explanation(Struct, kw_only=True, rename="camel"):
+    """What `podmuster explain -o json` prints."""
+
+    kind: str
+    namespace: str
+    name: str
+    managed: bool = True
+    cause: str | None = None  # why it is not managed, or has no job yet
+    pod: str | None = None  # the state of the pod that was asked about
+    job: Job | None = None
+    scheduler: str | None = None  # why a released pod is not bound
+    tenant: Tenant | None = None
+    ahead: list[Ahead] = []
+    ahead_count: int = 0
+    running: list[Job] = []  # those that have the room, the soonest to end first
+    running_count: int = 0
+    changes: list[str] = []
+    events: list[Event] = []
+    notes: list[str] = []
+
+
+def explain(reader: Reader, target: Target) -> Explanation:
+    subject = subject_of(reader, target)
+    told = Explanation(kind=target.kind.name, namespace=target.namespace, name=target.name, pod=subject.state)
+    if subject.unmanaged:
+        told.managed, told.cause, told.changes = False, subject.unmanaged.cause, [subject.unmanaged.change]
+        return told
+    raw = subject.job and reader.find(kinds.JOB_QUOTAS, target.namespace, subject.job)
+    if not raw:
+        reader.read(kinds.JOB_QUOTAS, QuotaRecord, target.namespace)  # Fails with the cause if the CRD is missing.
+        told.cause, told.changes = f"its JobQuota {subject.job} has not been written", [_ASK_THE_DOCTOR]
+        return told
+    quota = DECODERS[kinds.JOB_QUOTAS](msgspec.Raw(raw))
+    assert isinstance(quota, QuotaRecord)
+    told.job = job = job_of(quota, read_default_queues(reader).get(quota.namespace))
+    if job.wants_room and job.reason != Reason.TOO_LARGE:
+        _compare(reader, told, job)
+    if job.reason == Reason.UNSCHEDULABLE:
+        told.scheduler = _scheduler_verdict(reader, quota)
+    told.changes = changes_for(job) if quota.status else [_ASK_THE_DOCTOR]
+    told.events = _events(reader, quota)
+    return told
+
+
+def ahead_of(job: Job, jobs: Sequence[Job], pressure: dict[str, float]) -> list[Ahead]:
+    """The waiting jobs whose turn comes first. Of another tenant, only its next job is sure to."""
+    others = [each for each in jobs if each.key != job.key]
+    line = in_turn([*others, msgspec.structs.replace(job, phase=WAITING)], pressure)
+    ahead, seen = [], set()
+    for other in line:
+        if other.key == job.key or not (other.in_line or other.reservation):
+            break
+        if other.reservation:
+            why = "has a reservation"
+        elif other.tenant == job.tenant:
+            why = f"has priority {other.priority}" if other.priority > job.priority else "came earlier"
+        elif other.tenant in seen:
+            continue
+        else:
+            lower = pressure.get(other.tenant, 0) < pressure.get(job.tenant, 0)
+            why = f"is next in {other.tenant}, which has {'a lower' if lower else 'the same'} share for its weight"
+            seen.add(other.tenant)
+        ahead.append(Ahead(other.namespace, other.name, why))
+    return ahead
+
+
+def declared_end(job: Job) -> float | None:
+    """When the max-runtime of its first pods runs out."""
+    return (
+        job.admitted_at.timestamp() + job.max_runtime_seconds if job.admitted_at and job.max_runtime_seconds else None
+    )
+
+
+def _compare(reader: Reader, told: Explanation, job: Job) -> None:
+    jobs, only = read_visible_jobs(reader, job.namespace)
+    tenants = read_tenants(reader, jobs, only)
+    told.tenant = next((tenant for tenant in tenants.items if tenant.name == job.tenant), None)
+    told.notes = [only_own_note(only)] if only else tenants.notes
+    limited = job.reason == Reason.QUEUE_LIMIT
+    ahead = [] if limited else ahead_of(job, jobs, tenants.pressure)
+    running = [each for each in jobs if each.phase == ADMITTED and each.key != job.key and each.allocated]
+    running = [each for each in running if each.tenant == job.tenant or not limited]
+    running.sort(key=lambda each: declared_end(each) or float("inf"))
+    told.ahead, told.ahead_count = ahead[:MOST_LISTED], len(ahead)
+    told.running, told.running_count = running[:MOST_LISTED], len(running)
+
+
+def _select(reader: Reader, kind: Kind, namespace: str, selector: str) -> list[Json]:
+    """Details that the answer can do without."""
+    try:
+        return list(reader.client.items(kind.path(namespace), {"fieldSelector": selector}))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return []
+
+
+def _scheduler_verdict(reader: Reader, quota: QuotaRecord) -> str | None:
+    for pod in _select(reader, kinds.PODS, quota.namespace, "status.phase=Pending"):
+        if verdict := scheduler_verdict(pod):
+            record = DECODERS[kinds.PODS](msgspec.Raw(msgspec.json.encode(pod)))
+            if isinstance(record, Member) and record.job_key == quota.key:
+                return verdict
+    return None
+
+
+def _events(reader: Reader, quota: QuotaRecord) -> list[Event]:
+    """podmuster's own, and the Job controller's complaints."""
+    found = _select(reader, kinds.EVENTS, quota.namespace, f"involvedObject.uid={quota.uid}")
+    for owner in quota.owners[-1:]:
+        if owner.kind == kinds.JOBS.name and quota.status.get("phase") != FINISHED:
+            selector = f"involvedObject.uid={owner.uid},type=Warning,source!=podmuster"
+            found += _select(reader, kinds.EVENTS, quota.namespace, selector)[-1:]
+    events = [
+        Event(
+            datetime.fromisoformat(each.get("lastTimestamp") or each["metadata"]["creationTimestamp"]),
+            each.get("reason", ""),
+            each.get("message", ""),
+        )
+        for each in found
+    ]
+    return sorted(events, key=lambda event: event.time)[-MOST_LISTED:]

@@ -1,0 +1,174 @@
+"""A job as its JobQuota describes it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec import Struct
+
+from podmuster import kinds
+from podmuster.controller import wire
+from podmuster.controller.records import QueueRecord, QuotaRecord
+from podmuster.controller.runs import Memory
+from podmuster.policy.model import JobKey, Queue
+from podmuster.quantity import format_resources
+from podmuster.reasons import Reason
+from podmuster.report.reader import Forbidden, Reader
+
+WAITING, ADMITTED, FINISHED = "Waiting", "Admitted", "Finished"
+
+# A job that waits for any other reason blocks nobody.
+_IN_LINE = (Reason.NO_ROOM, Reason.BEHIND_OTHERS, Reason.ROOM_RESERVED, Reason.RECLAIMING)
+_READY = (*_IN_LINE, Reason.QUEUE_LIMIT, Reason.DRIVER_LIMIT, Reason.TOO_LARGE)
+_NOT_IN_ITS_QUEUE = (Reason.QUEUE_MISSING, Reason.QUEUE_FORBIDDEN, Reason.HANDED_OFF)
+
+
+class Reservation(Struct, frozen=True):
+    nodes: tuple[str, ...]
+    since: datetime
+
+
+class Job(Struct, frozen=True, kw_only=True, rename="camel"):
+    """An item of `podmuster jobs -o json`."""
+
+    namespace: str
+    name: str
+    phase: str
+    tenant: str  # queue/NAME or namespace/NAME, as in the metrics
+    reason: str | None = None
+    message: str | None = None
+    priority: int = 0
+    replicas: int = 1
+    min_replicas: int = 1
+    request_unit: dict[str, str] = {}
+    requested: dict[str, str] = {}
+    allocated: dict[str, str] = {}
+    used: dict[str, str] = {}
+    max_runtime_seconds: int | None = None
+    arrived_at: datetime
+    estimated_start: datetime | None = None
+    admitted_at: datetime | None = None
+    finished_at: datetime | None = None
+    backfilled: bool = False
+    reservation: Reservation | None = None
+
+    @property
+    def key(self) -> JobKey:
+        return JobKey(self.namespace, self.name)
+
+    @property
+    def in_line(self) -> bool:
+        """Whether it competes for room now."""
+        return self.phase == WAITING and self.reason in _IN_LINE
+
+    @property
+    def wants_room(self) -> bool:
+        """Whether room is all that it, or its next pod, lacks."""
+        return self.reason in _READY
+
+
+class _Condition(Struct, rename="camel"):
+    type: str
+    last_transition_time: datetime | None = None
+
+
+class _Status(Struct, rename="camel"):
+    phase: str = WAITING
+    reason: str | None = None
+    message: str | None = None
+    estimated_start: datetime | None = None
+    requested: dict[str, str] = {}
+    allocated: dict[str, str] = {}
+    used: dict[str, str] = {}
+    conditions: list[_Condition] = []
+    run: wire.Json = {}
+
+
+def read_jobs(reader: Reader, namespace: str) -> list[Job]:
+    """By namespace and name."""
+    quotas = reader.read(kinds.JOB_QUOTAS, QuotaRecord, namespace)
+    defaults = read_default_queues(reader)
+    return [job_of(quota, defaults.get(quota.namespace)) for quota in sorted(quotas, key=lambda quota: quota.key)]
+
+
+def read_visible_jobs(reader: Reader, own: str) -> tuple[list[Job], str]:
+    """The jobs of the cluster, or else of the user's own namespace; and the namespace that was read, or ""."""
+    try:
+        return read_jobs(reader, ""), ""
+    except Forbidden:
+        return read_jobs(reader, own), own
+
+
+def only_own_note(namespace: str) -> str:
+    return f"You may not list the JobQuotas of all namespaces, so only the jobs of {namespace} are counted."
+
+
+def read_default_queues(reader: Reader) -> dict[str, str]:
+    """The controller writes a job's Queue into its JobQuota, but not into one that was written by hand."""
+    return default_queues(record.queue for record in reader.read_if_allowed(kinds.QUEUES, QueueRecord) or ())
+
+
+def default_queues(queues: Iterable[Queue]) -> dict[str, str]:
+    """By namespace, the first Queue that lists it."""
+    last_first = sorted(queues, key=lambda queue: queue.name, reverse=True)
+    return {namespace: queue.name for queue in last_first for namespace in queue.namespaces}
+
+
+def tenant_name(queue: str | None, namespace: str) -> str:
+    return f"queue/{queue}" if queue else f"namespace/{namespace}"
+
+
+def job_of(quota: QuotaRecord, default_queue: str | None) -> Job:
+    spec, status = quota.spec, msgspec.convert(quota.status, _Status)
+    try:
+        memory = msgspec.convert(status.run, Memory)
+    except msgspec.ValidationError:  # Not written yet, or by another version of the controller.
+        memory = Memory("", quota.created)
+    admission = memory.admission
+    reserved = admission.reservation
+    changed = next((each.last_transition_time for each in status.conditions if each.type == "Admitted"), None)
+    queue = default_queue if status.reason in _NOT_IN_ITS_QUEUE else spec.queue or default_queue
+    return Job(
+        namespace=quota.namespace,
+        name=quota.name,
+        phase=status.phase,
+        tenant=tenant_name(queue, quota.namespace),
+        reason=status.reason,
+        message=status.message if quota.status else "the controller has not looked at it yet",
+        priority=spec.priority,
+        replicas=spec.replicas,
+        min_replicas=spec.replicas if spec.min_replicas is None else spec.min_replicas,
+        request_unit=format_resources(wire.amounts(spec.request_unit)),
+        requested=status.requested,
+        allocated=status.allocated,
+        used=status.used,
+        max_runtime_seconds=spec.max_runtime_seconds,
+        arrived_at=moment(memory.since or quota.created),
+        estimated_start=status.estimated_start,
+        # Another scheduler's job is admitted without the policy, which then has no time for it.
+        admitted_at=_moment(admission.admitted_at) or (changed if status.phase == ADMITTED else None),
+        finished_at=changed if status.phase == FINISHED else None,
+        backfilled=admission.backfilled,
+        reservation=Reservation(tuple(sorted(reserved.nodes)), moment(reserved.since)) if reserved else None,
+    )
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else moment(seconds)
+
+
+def in_turn(jobs: Sequence[Job], pressure: dict[str, float]) -> list[Job]:
+    """The waiting jobs in the order in which they get a turn. pressure is each tenant's share over its weight."""
+
+    def turn(job: Job) -> tuple[object, ...]:
+        if job.reservation:
+            return 0, job.reservation.since, job.arrived_at
+        if job.in_line:
+            return 1, pressure.get(job.tenant, 0), -job.priority, job.arrived_at
+        return 2, job.arrived_at
+
+    return sorted((job for job in jobs if job.phase == WAITING), key=turn)

@@ -1,0 +1,124 @@
+"""Reads the cluster as far as the user may: once, or by following it with watches."""
+
+import threading
+from collections.abc import Iterable
+from typing import TypeVar, cast
+
+from podmuster.controller.decode import decoders
+from podmuster.controller.informer import Events, Informer, Listing, list_records
+from podmuster.controller.records import Record
+from podmuster.errors import ApiError, PodmusterError
+from podmuster.kinds import Kind
+from podmuster.kube import Client
+from podmuster.membership import Conventions
+
+R = TypeVar("R", bound=Record)
+
+# Only the controller knows its scheduler names. They decide who holds a gang, which the JobQuota tells us anyway.
+DECODERS = decoders(Conventions())
+
+
+class Forbidden(PodmusterError):
+    """The user may not list this kind here."""
+
+
+class Reader:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+
+    def read(self, kind: Kind, record: type[R], namespace: str = "") -> list[R]:
+        """With no namespace, those of the whole cluster."""
+        try:
+            return cast(list[R], self._list(kind, namespace))
+        except ApiError as error:
+            if error.status == 403:
+                raise Forbidden(str(error)) from error
+            if error.status == 404:
+                cause = f"the cluster at {self.client.server} has no {kind.name} resource"
+                raise PodmusterError(f"{cause}. Is podmuster installed? `podmuster doctor` checks that.") from error
+            raise
+
+    def read_if_allowed(self, kind: Kind, record: type[R], namespace: str = "") -> list[R] | None:
+        try:
+            return self.read(kind, record, namespace)
+        except Forbidden:
+            return None
+
+    def find(self, kind: Kind, namespace: str, name: str) -> bytes | None:
+        """One object as it is now, undecoded."""
+        try:
+            return self.client.request("GET", kind.path(namespace, name))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def _list(self, kind: Kind, namespace: str) -> list[Record]:
+        return list_records(self.client, kind, DECODERS[kind], namespace).records
+
+
+class _Mirror:
+    def __init__(self, client: Client, kind: Kind, namespace: str, changed: threading.Event) -> None:
+        self._records: dict[str, Record] = {}
+        self._listed = threading.Event()
+        self._lock = threading.Lock()
+        self._changed = changed
+        self.informer = Informer(client, kind, DECODERS[kind], self._take, namespace)
+        self.informer.start()
+
+    def records(self) -> list[Record]:
+        while not self._listed.wait(0.05):
+            if self.informer.failure:
+                raise self.informer.failure
+        with self._lock:
+            return list(self._records.values())
+
+    def _take(self, _: Informer, update: Listing | Events) -> None:
+        with self._lock:
+            if isinstance(update, Listing):
+                self._records = {record.uid: record for record in update.records}
+            else:
+                self._apply(update.changes)
+        self._listed.set()
+        self._changed.set()
+
+    def _apply(self, changes: Iterable[tuple[Record, bool]]) -> None:
+        for record, deleted in changes:
+            if deleted:
+                self._records.pop(record.uid, None)
+            else:
+                self._records[record.uid] = record
+
+
+class LiveReader(Reader):
+    """The first read of a kind starts a watch, and later ones cost the API server nothing. For one thread at a time."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self.changed = threading.Event()
+        self._mirrors: dict[tuple[Kind, str], _Mirror] = {}
+        self._refusals: dict[tuple[Kind, str], str] = {}
+
+    @property
+    def trouble(self) -> str | None:
+        """Why what it reads may be out of date."""
+        failures = (mirror.informer.failure for mirror in self._mirrors.values())
+        return next((str(failure) for failure in failures if failure), None)
+
+    def close(self) -> None:
+        for mirror in self._mirrors.values():
+            mirror.informer.stop()
+
+    def _list(self, kind: Kind, namespace: str) -> list[Record]:
+        if (kind, namespace) in self._refusals:
+            raise Forbidden(self._refusals[kind, namespace])
+        if (kind, namespace) not in self._mirrors:
+            # An informer would go on trying for ever.
+            try:
+                self.client.request("GET", kind.path(namespace), params={"limit": 1})
+            except ApiError as error:
+                if error.status == 403:
+                    self._refusals[kind, namespace] = str(error)
+                raise
+            self._mirrors[kind, namespace] = _Mirror(self.client, kind, namespace, self.changed)
+        return self._mirrors[kind, namespace].records()

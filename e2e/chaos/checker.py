@@ -152,6 +152,7 @@ class Checker:
         run = {} if change.deleted else change.object.get("status", {}).get("run", {})
         ranges = [each.split("-") for text in run.get("succeeded", {}).values() for each in text.split(",") if each]
         job.recorded = {str(index) for each in ranges for index in range(int(each[0]), int(each[-1]) + 1)}
+        job.forgettable -= job.recorded
         if change.deleted:
             self._note_forgettable(job)
         if "reservation" in run.get("admission", {}):

@@ -102,6 +102,8 @@ class Pod(Struct, frozen=True, gc=False):
     terminating: bool = False  # holds its room, but is no member any more
     pinned: bool = False  # released with steering that names the nodes it may use
     unschedulable: bool = False  # kube-scheduler has tried it and failed
+    started: bool = True  # if BOUND: its containers have started, so its max-runtime is running
+    bypassed: bool = False  # it runs without our release
 
 
 class Occupant(Struct, frozen=True, gc=False):
@@ -122,12 +124,27 @@ class Reservation(Struct, frozen=True, rename="camel", omit_defaults=True):
     start: float | None = None
 
 
+class Hold(Struct, frozen=True, rename="camel", omit_defaults=True):
+    total: Resources  # what the job is owed, its pods included
+    until: float
+    nodes: dict[str, Resources] = {}  # where the unused part lies
+
+
 class Run(Struct, frozen=True, rename="camel", omit_defaults=True):
     """The policy's memory of a job, stored in its JobQuota. It can be lost, or lag behind the pods."""
 
     admitted_at: float | None = None
     backfilled: bool = False
     reservation: Reservation | None = None
+    hold: Hold | None = None
+    member: Shape | None = None  # of its admitted gang: what to keep room for when a member is lost
+    short_since: float | None = None  # when it fell below its minimum
+    won: int = 0  # replicas of its claim
+    lapsed: bool = False  # its claim's hold has run out
+    reclaimed_at: float | None = None  # when pods were last evicted for it, until it has their room
+    failing_since: float | None = None  # its release, if a pin went bad before the gang was whole
+    requeues: int = 0
+    not_before: float | None = None  # the end of its backoff
 
 
 class Claim(Struct, frozen=True):

@@ -1,0 +1,227 @@
+"""Narrowing the scheduler's choice just enough that, in whatever order it binds, every released pod finds room."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import chain
+from math import inf
+from typing import NamedTuple
+
+from podmuster.policy.draft import Draft, Unbound
+from podmuster.policy.model import JobKey, Release
+from podmuster.policy.nodes import Pool
+from podmuster.policy.packing import Sheet
+from podmuster.policy.room import Room, accumulate, load
+from podmuster.quantity import Resources, maximum
+
+LONGEST_AVOID_LIST = 50  # past this, a pin is the smaller patch
+_MOST_FLOCKS = 32  # the checks are quadratic in flocks
+_UNMODELLED_SECONDS = 5  # such a pod may wait for minutes on a volume, and nobody should wait with it
+
+
+class Flock:
+    """Like pods that the scheduler may put on any node in their reach."""
+
+    def __init__(self, pods: list[Unbound], reach: Pool, guest_of: frozenset[JobKey]) -> None:
+        self.pods, self.reach, self.guest_of = pods, reach, guest_of
+        self.shape, self.new = pods[0].pod.shape, pods[0].new
+        self.owner = pods[0].job.key if pods[0].job.run.hold else None  # it may use its own hold
+        self.load = load(self.shape)
+        self.planned = Counter(pod.node for pod in pods if pod.node)
+        self.avoid: set[str] = set()
+
+    def reaches(self, node: str) -> bool:
+        return bool(self.pods) and node in self.reach and node not in self.avoid
+
+
+class Guard(NamedTuple):
+    """Room on one node that is meant for someone else."""
+
+    node: str
+    needs: Mapping[str, int]
+    slack: Room
+    threats: list[Flock]
+
+
+def steer(draft: Draft) -> tuple[list[Release], set[JobKey]]:
+    """The plan's releases, and the jobs that must wait until pods released earlier are bound."""
+    if not any(pod.new for pod in draft.unbound):
+        return [], set()
+    steering = _Steering(draft, set())
+    if steering.settle():
+        return steering.releases(), set()
+    # Earlier pods can no longer be steered, and could take the new ones' room or lose their own.
+    contested = Pool().union(*(flock.reach for flock in steering.flocks if not flock.new))
+    deferred = {pod.job.key for pod in draft.unbound if pod.new and pod.node in contested}
+    steering = _Steering(draft, deferred)
+    steering.flocks = [flock for flock in steering.flocks if flock.new]
+    for flock in steering.flocks:
+        steering.keep_off(flock, contested & flock.reach)
+    steering.settle()
+    return steering.releases(), deferred
+
+
+class _Steering:
+    def __init__(self, draft: Draft, deferred: set[JobKey]) -> None:
+        self.draft, self.deferred = draft, deferred
+        self.pinned: set[str] = set()  # uids
+        self.fixed: dict[str, Resources] = {node: dict(room) for node, room in draft.promised.items()}
+        self.wanted = {pod.node for pod in draft.unbound if pod.new and pod.node}
+        alike: dict[Hashable, list[Unbound]] = {}
+        for unbound in draft.unbound:
+            job, pod, node, new, _ = unbound
+            if node is None:
+                continue
+            if pod.pinned or (new and job.key in deferred) or len(draft.snapshot.nodes.pool(pod.shape)) == 1:
+                accumulate(self.fixed.setdefault(node, {}), load(pod.shape))
+            elif new or self._is_about_to_bind(unbound):
+                key = (pod.shape, new, self._guest_of(unbound), job.key if job.run.hold else None)
+                alike.setdefault(key, []).append(unbound)
+        pool = draft.snapshot.nodes.pool
+        self.flocks = [Flock(pods, pool(pods[0].pod.shape), self._guest_of(pods[0])) for pods in alike.values()]
+        self.flocks.sort(key=lambda flock: len(flock.reach))
+
+    def settle(self) -> bool:
+        """Steer new pods until nothing is at risk. False if older pods leave a risk that involves new ones."""
+        changed, safe = bool(self.flocks), True
+        while changed:
+            changed, safe = False, True
+            for guard in self._guards():
+                if self._is_breached(guard):
+                    changed |= self._keep_all_off(guard.threats, [guard.node])
+                    safe &= guard.node not in self.wanted or all(flock.new for flock in guard.threats)
+            if changed or self._is_roomy():
+                continue
+            flocks = [flock for flock in self.flocks if flock.pods]
+            if sum(flock.new for flock in flocks) > _MOST_FLOCKS:
+                changed = any([self._pin(flock, flock.planned) for flock in flocks if flock.new])  # noqa: C419
+            base = self._room_before_flocks()
+            for flock in () if changed else flocks:
+                rivals = [other for other in flocks if other is not flock and not other.reach.isdisjoint(flock.reach)]
+                if rivals and not self._survives(flock, rivals, base):
+                    if changed := self._keep_all_off(rivals, list(flock.planned)):
+                        break
+                    safe &= all(each.new for each in (flock, *rivals)) or not self._meets_new_pods(flock, rivals)
+        return safe
+
+    def releases(self) -> list[Release]:
+        avoided = {}
+        for flock in self.flocks:
+            avoided.update(dict.fromkeys((each.pod.uid for each in flock.pods), tuple(sorted(flock.avoid))))
+        return [
+            Release(job.key, pod.uid, node, (node,) if node and pod.uid in self.pinned else (), avoid, backfilled)
+            for job, pod, node, new, backfilled in self.draft.unbound
+            if new and job.key not in self.deferred
+            for avoid in [avoided.get(pod.uid, ())]
+        ]
+
+    def keep_off(self, flock: Flock, nodes: Iterable[str]) -> bool:
+        """Leave on these nodes only the pods planned there. Says whether that changed anything."""
+        reached = [node for node in nodes if flock.reaches(node)]
+        changed = self._pin(flock, reached)
+        avoidable = [node for node in reached if node not in flock.planned] if flock.pods else []
+        flock.avoid.update(avoidable)
+        if len(flock.avoid) > LONGEST_AVOID_LIST:
+            changed |= self._pin(flock, flock.planned)
+        return changed or bool(avoidable)
+
+    def _keep_all_off(self, flocks: list[Flock], nodes: list[str]) -> bool:
+        return any([self.keep_off(flock, nodes) for flock in flocks if flock.new])  # noqa: C419
+
+    def _pin(self, flock: Flock, nodes: Iterable[str]) -> bool:
+        chosen = {node for node in nodes if node in flock.planned}
+        if not chosen or flock.shape.unmodelled:
+            return False
+        for node in sorted(chosen):
+            accumulate(self.fixed.setdefault(node, {}), flock.load, flock.planned.pop(node))
+        self.pinned.update(each.pod.uid for each in flock.pods if each.node in chosen)
+        flock.pods = [each for each in flock.pods if each.node not in chosen]
+        return True
+
+    def _is_about_to_bind(self, unbound: Unbound) -> bool:
+        pod = unbound.pod
+        if pod.unschedulable or self.draft.tenant(unbound.job).autoscaled:
+            return False
+        return not (pod.shape.unmodelled and self.draft.expired((pod.since or 0) + _UNMODELLED_SECONDS))
+
+    def _guest_of(self, unbound: Unbound) -> frozenset[JobKey]:
+        draft, pod = self.draft, unbound.pod
+        since = draft.now if unbound.new or pod.since is None else pod.since
+        runtime = inf if pod.max_runtime is None else pod.max_runtime
+        evictable = unbound.job.preemptible and unbound.job.run.backfilled
+        return frozenset(key for key, booking in draft.bookings.items() if booking.admits(since, runtime, evictable))
+
+    def _meets_new_pods(self, flock: Flock, rivals: list[Flock]) -> bool:
+        return flock.new or any(other.new for other in rivals) or not self.wanted.isdisjoint(flock.reach)
+
+    def _guards(self) -> Iterator[Guard]:
+        draft = self.draft
+
+        def reaching(node: str) -> list[Flock]:
+            return [flock for flock in self.flocks if flock.reaches(node)]
+
+        for node in sorted(self.fixed):
+            yield Guard(node, self.fixed[node], draft.free.room(node), reaching(node))
+        for job in draft.jobs.values():
+            for node, held in job.run.hold.nodes.items() if job.run.hold else ():
+                yield Guard(node, held, draft.free.room(node), [f for f in reaching(node) if f.owner != job.key])
+        for node, booking in draft.booked.items():
+            strangers = [flock for flock in reaching(node) if booking.job.key not in flock.guest_of]
+            yield Guard(node, booking.needs[node], booking.spare[node], strangers)
+
+    def _most_on(self, flock: Flock, node: str) -> int:
+        """Other pods may end before the flock is bound, so only the size of the node limits it."""
+        return min(len(flock.pods), Room(self.draft.snapshot.nodes.by_name[node].allocatable).slots(flock.load))
+
+    def _is_breached(self, guard: Guard) -> bool:
+        excess: Resources = {}
+        for flock in guard.threats:
+            accumulate(excess, flock.load, max(self._most_on(flock, guard.node) - flock.planned[guard.node], 0))
+        return any(excess.get(name, 0) > max(guard.slack[name], 0) for name in guard.needs)
+
+    def _room_before_flocks(self) -> Sheet:
+        sheet = Sheet(self.draft.free.room)
+        for flock in self.flocks:
+            for node, count in flock.planned.items():
+                sheet.add(node, flock.load, count)
+        return sheet
+
+    def _places(self, flock: Flock, base: Sheet) -> Iterator[str]:
+        others = (node for node in self.draft.free.nodes_for(flock.shape) if node not in base.changed)
+        return filter(flock.reaches, chain(base.changed, others))
+
+    def _is_roomy(self) -> bool:
+        """Whether there would be a place for every pod even if each were as large as the largest."""
+        flocks = [flock for flock in self.flocks if flock.pods]
+        if len(flocks) <= 1:
+            return True
+        largest, base = maximum(flock.load for flock in flocks), self._room_before_flocks()
+        limits = {(flock.reach, frozenset(flock.avoid)) for flock in flocks}
+        shared = (n for n in self._places(flocks[0], base) if all(n in reach and n not in off for reach, off in limits))
+        return _add_up_to(sum(len(flock.pods) for flock in flocks), (base.room(n).slots(largest) for n in shared))
+
+    def _survives(self, flock: Flock, rivals: list[Flock], base: Sheet) -> bool:
+        """Two proofs, of which either will do: by counting what rivals can spoil, and node by node."""
+        spoilt = sum(
+            len(rival.pods) * max(-(-rival.load.get(name, 0) // amount) for name, amount in flock.load.items())
+            for rival in rivals
+        )
+
+        def sure_slots(node: str) -> int:
+            room = Room(base.room(node))
+            for rival in rivals:
+                if rival.reaches(node):
+                    room.add(rival.load, -self._most_on(rival, node))
+            return room.slots(flock.load)
+
+        all_slots = (base.room(node).slots(flock.load) for node in self._places(flock, base))
+        return _add_up_to(len(flock.pods) + spoilt, all_slots) or _add_up_to(
+            len(flock.pods), map(sure_slots, self._places(flock, base))
+        )
+
+
+def _add_up_to(wanted: int, counts: Iterable[int]) -> bool:
+    for count in counts:
+        wanted -= count
+        if wanted <= 0:
+            return True
+    return False

@@ -1,0 +1,191 @@
+"""The line: tenants take turns in DRF order, and jobs that fit pass those that are blocked."""
+
+from bisect import insort
+from collections.abc import Iterable, Iterator
+from heapq import heapify, heappop, heappush
+from itertools import chain, islice
+from math import inf
+from operator import le
+
+from podmuster.policy import grants, reclaim, reservations
+from podmuster.policy.draft import Draft
+from podmuster.policy.forecast import is_too_large
+from podmuster.policy.nodes import Pool
+from podmuster.policy.progress import Ask, Kind, Progress, TenantKey
+from podmuster.policy.snapshot import by_rank
+
+# By kind: an ask is refused unseen if its count, its runtime and its arrival are all at least those of an entry.
+Refusals = dict[Kind | None, list[tuple[int, float, float]]]
+
+
+def backfill_order(jobs: Iterator[Progress]) -> Iterator[Progress]:
+    """The order in which a tenant's jobs, given by priority and arrival, try to pass its first blocked one."""
+    return jobs
+
+
+def serve_started_jobs(draft: Draft, jobs: list[Progress]) -> None:
+    """A started job's minimum, and pods that have room held for them, go before everything else."""
+    for job in jobs:
+        draft.spoken_for.update(job.run.reservation.nodes if job.run.reservation else ())
+    for job in jobs:
+        _serve(draft, job)
+
+
+def take_turns(draft: Draft, unsettled: list[Progress]) -> None:
+    for _, line in _lines(draft, unsettled, autoscaled=True):
+        for key in (job.key for job in line):
+            while grants.start(draft, draft.current(key)):
+                pass
+    if draft.first_blocked and not draft.settings.backfill:
+        for job in unsettled:
+            if job.unstoppable:
+                grants.start(draft, job, passing=True)
+        return
+    while _Round(draft).run(unsettled):
+        pass
+
+
+def _serve(draft: Draft, job: Progress) -> None:
+    while job.owed and grants.start(draft, job):
+        pass
+
+
+def _lines(draft: Draft, unsettled: list[Progress], autoscaled: bool) -> Iterator[tuple[TenantKey, list[Progress]]]:
+    others: dict[TenantKey, list[Progress]] = {}
+    for job in unsettled:
+        if job.ask:
+            others.setdefault(job.tenant, []).append(job)
+    for key in sorted(key for key, tenant in draft.snapshot.tenants.items() if tenant.autoscaled == autoscaled):
+        line = draft.snapshot.tenants[key].line
+        if key in others:
+            line = line.copy()
+            for job in others[key]:
+                insort(line, job, key=by_rank)
+        if line:
+            yield key, line
+
+
+class _Line:
+    """What is left of one tenant's line."""
+
+    def __init__(self, jobs: Iterable[Progress]) -> None:
+        self.head: list[Progress] = []  # the job that had the last turn, or is to have the first
+        self.rest = iter(jobs)
+        self.passing = False
+        self.refusals: Refusals = {}
+
+
+class _Round:
+    """One pass over every tenant's line."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.stopped = False
+        self.refusals: Refusals = {}
+        self.unreclaimable: set[tuple[Kind | None, int]] = set()
+        self.lending = bool(reclaim.lenders(draft))
+        # One reservation stands for all jobs that need the same nodes.
+        self.reserved = {draft.pool(each.job.ask.demand) for each in draft.bookings.values() if each.job.ask}
+        # A job whose nodes others have reserved is next in line for them.
+        self.awaited = {
+            draft.pool(each.job.ask.demand) for each in draft.bookings.values() if each.job.ask and not each.nodes
+        }
+
+    def run(self, unsettled: list[Progress]) -> bool:
+        """Says whether to go round again, as the shares have changed under decisions that depend on them."""
+        draft, granted = self.draft, False
+        waiting = dict(_lines(draft, unsettled, autoscaled=False))
+        lines = {key: _Line(jobs) for key, jobs in waiting.items()}
+        heap = [self._place(key, jobs[0]) for key, jobs in waiting.items()]
+        heapify(heap)
+        while heap and not self.stopped:
+            *_, tenant = heappop(heap)
+            line = lines[tenant]
+            if self._turn(tenant, line):
+                granted = True
+                line.head = [job for job in line.head if job.ask] or list(islice(line.rest, 1))
+                if line.head:
+                    heappush(heap, self._place(tenant, line.head[0]))
+        return granted and len(lines) > 1 and bool(self.awaited or reclaim.lenders(draft))
+
+    def _place(self, tenant: TenantKey, head: Progress) -> tuple[float, float, TenantKey]:
+        return self.draft.share(tenant) / self.draft.snapshot.tenants[tenant].weight, head.job.arrival, tenant
+
+    def _turn(self, tenant: TenantKey, line: _Line) -> bool:
+        """Grant the tenant's first ask that can be granted."""
+        draft = self.draft
+        may_reclaim = self.lending and reclaim.is_under_share(draft, tenant)
+        refusals = line.refusals if may_reclaim else self.refusals
+        while job := next(_worth_trying(draft, chain(line.head, line.rest), refusals), None):
+            line.head = []
+            ask = job.ask
+            if not ask or job.key in draft.reclaiming or grants.limit_on(draft, job, ask):
+                continue
+            reserved = job.key in draft.bookings
+            if not reserved and grants.start(draft, job, passing=self._is_passing(job)):
+                job = draft.current(job.key)
+                _serve(draft, job)
+                line.head = [job]
+                return True
+            if may_reclaim and self._reclaim(job, ask):
+                return True
+            if not reserved and is_too_large(draft, job, ask):
+                _note(refusals, ask, 0, -inf)
+                continue
+            draft.first_blocked = draft.first_blocked or job
+            if not reserved:
+                self._block(job, ask, refusals)
+            if not draft.settings.backfill:
+                self.stopped = True
+                break
+            if not line.passing:
+                line.passing, line.rest = True, backfill_order(line.rest)
+        return False
+
+    def _is_passing(self, job: Progress) -> bool:
+        return self.draft.first_blocked is not None and self.draft.first_blocked.key != job.key
+
+    def _reclaim(self, job: Progress, ask: Ask) -> bool:
+        known = (ask.kind, ask.count)
+        if known in self.unreclaimable:
+            return False
+        if reclaim.reclaim(self.draft, job):
+            return True
+        if ask.kind:
+            self.unreclaimable.add(known)
+        return False
+
+    def _block(self, job: Progress, ask: Ask, refusals: Refusals) -> None:
+        """Reserve room for a job that has waited long enough."""
+        pool, arrival = self.draft.pool(ask.demand), -inf
+        if ask.minimum and self._is_open(pool):
+            if reservations.has_waited(self.draft, job):
+                (self.reserved if reservations.reserve(self.draft, job, ask) else self.awaited).add(pool)
+            else:
+                arrival = job.job.arrival
+        _note(refusals, ask, ask.runtime if self.draft.booked else 0, arrival)
+
+    def _is_open(self, pool: Pool) -> bool:
+        if pool in self.reserved or pool in self.awaited:
+            return False
+        return all(pool.isdisjoint(other) for other in self.awaited)
+
+
+def _note(refusals: Refusals, ask: Ask, runtime: float, arrival: float) -> None:
+    if ask.kind:
+        entry = (ask.count, runtime, arrival)
+        others = refusals.get(ask.kind, [])
+        refusals[ask.kind] = [entry, *(each for each in others if not all(map(le, entry, each)))]
+
+
+def _worth_trying(draft: Draft, jobs: Iterable[Progress], refusals: Refusals) -> Iterator[Progress]:
+    """The only loop that visits every waiting job."""
+    changed = draft.jobs
+    for listed in jobs:
+        job = changed.get(listed.key, listed)
+        if ask := job.ask:
+            for count, runtime, arrival in refusals.get(ask.kind, ()):
+                if ask.count >= count and ask.runtime >= runtime and job.job.arrival >= arrival:
+                    break
+            else:
+                yield job

@@ -1,6 +1,8 @@
 """podmuster simulate"""
 
+import io
 import shlex
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,7 +14,8 @@ from podmuster.cli.options import bundle, policy_options, settings_from
 from podmuster.errors import PodmusterError
 from podmuster.quantity import UNIT, format_resources
 from podmuster.simulate import cells
-from podmuster.simulate.trace import Trace, printable
+from podmuster.simulate.trace import Trace
+from podmuster.text import printable
 
 if TYPE_CHECKING:
     from podmuster.simulate.scenario import Scenario
@@ -129,6 +132,8 @@ def command(
 
     name = "standard input" if path == "-" else Path(path).name
     if output == "table":
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # for a tenant's name that the locale cannot spell
         terminal.show(Console(highlight=False), name, outcomes)
     else:
         _print_document(outcomes, output)

@@ -28,6 +28,7 @@ _REQUIRED = {"submit": Skip.NO_SUBMIT_TIME, "runtime": Skip.NO_RUN_TIME}
 _LABELS = ("", "name", "job", "jobname", "id", "jobid")
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 100
+_DAY_NUMBERS = range(36_526, 54_789)  # of the years 2000 to 2049
 
 
 def _key(heading: str) -> str:
@@ -68,7 +69,16 @@ def read_csv(lines: list[str]) -> Trace:
             trace.skipped[Skip.NO_PODS] += 1
         else:
             trace.jobs.append(TraceJob(line=line, **fields))
+    if _look_like_day_numbers([job.submit for job in trace.jobs]):
+        trace.warnings.append(
+            "The submit times are read as seconds, but look like a spreadsheet's day numbers. "
+            "If they are dates, format them as 2025-03-31 14:05:00."
+        )
     return trace
+
+
+def _look_like_day_numbers(submits: list[float]) -> bool:
+    return any(submit % 1 for submit in submits) and all(int(submit) in _DAY_NUMBERS for submit in submits)
 
 
 def _is_given(column: str, text: str) -> bool:

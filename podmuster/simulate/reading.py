@@ -10,7 +10,8 @@ from contextlib import nullcontext
 
 from podmuster.simulate.csvfile import read_csv
 from podmuster.simulate.swf import read_swf
-from podmuster.simulate.trace import LONGEST_LINE, MOST_BYTES, MOST_LINES, Trace, TraceError, printable
+from podmuster.simulate.trace import LONGEST_LINE, MOST_BYTES, MOST_LINES, Trace, TraceError
+from podmuster.text import printable
 
 _GZIP = b"\x1f\x8b"
 _OTHER_FORMATS = {

@@ -7,7 +7,7 @@ from html import escape
 from podmuster.simulate import wording
 from podmuster.simulate.replay import Attempt
 from podmuster.simulate.summary import Outcome, Period, common_period, occupancy, waiting
-from podmuster.simulate.trace import printable
+from podmuster.text import duration, printable
 
 _WIDTH, _LEFT, _PLOT_WIDTH = 960, 110, 820
 _SLICES = 205
@@ -30,8 +30,8 @@ def render(name: str, outcomes: list[Outcome]) -> str:
         summary = outcome.summary
         page.heading(outcome.label, size=14)
         page.note(
-            f"{wording.cluster(outcome.scenario)}. Mean wait {wording.duration(summary.mean_wait)}, "
-            f"longest {wording.duration(summary.max_wait)}. CPU utilization {summary.utilization:.1%}."
+            f"{wording.cluster(outcome.scenario)}. Mean wait {duration(summary.mean_wait)}, "
+            f"longest {duration(summary.max_wait)}. CPU utilization {summary.utilization:.1%}."
         )
         layers: list[list[Attempt]] = [[] for _ in _COLOURS]
         for attempt in outcome.attempts:
@@ -104,7 +104,7 @@ class _Page:
     def time_axis(self) -> None:
         self._y += 16
         for time, x in self._ticks.items():
-            self._text(x, self._y, wording.duration(time), 'text-anchor="middle" fill="#555"')
+            self._text(x, self._y, duration(time), 'text-anchor="middle" fill="#555"')
 
     def finish(self, title: str) -> str:
         height = self._y + 16

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from podmuster.simulate import wording
 from podmuster.simulate.summary import Outcome, Period, Summary, common_period, occupancy, waiting
-from podmuster.simulate.trace import printable
+from podmuster.text import duration, printable
 
 _MOST_TENANTS = 12
 _MARGIN = 13
@@ -53,15 +53,15 @@ def _figures(outcomes: list[Outcome]) -> Table:
         table.add_row(heading, *map(cell, summaries))
 
     row("Jobs replayed", lambda summary: f"{summary.jobs:,}")
-    row("Mean wait", lambda summary: wording.duration(summary.mean_wait))
-    row("95th percentile wait", lambda summary: wording.duration(summary.p95_wait))
-    row("Longest wait", lambda summary: wording.duration(summary.max_wait))
+    row("Mean wait", lambda summary: duration(summary.mean_wait))
+    row("95th percentile wait", lambda summary: duration(summary.p95_wait))
+    row("Longest wait", lambda summary: duration(summary.max_wait))
     row("Mean bounded slowdown", lambda summary: f"{summary.mean_bounded_slowdown:,.1f}")
     for resource, name in wording.RESOURCE_NAMES.items():
         parts = [summary.utilization_by_resource.get(resource) for summary in summaries]
         if any(part is not None for part in parts):
             table.add_row(f"{name} utilization", *("-" if part is None else f"{part:.1%}" for part in parts))
-    row("First submit to last end", lambda summary: wording.duration(summary.makespan))
+    row("First submit to last end", lambda summary: duration(summary.makespan))
     row("Jobs backfilled", lambda summary: f"{summary.backfilled:,}")
     row("Evictions", lambda summary: f"{summary.evictions:,}")
     row("Jobs skipped", lambda summary: f"{summary.skipped:,}")
@@ -75,7 +75,7 @@ def _tenants(outcomes: list[Outcome]) -> Table:
     jobs = {tenant: waits.jobs for outcome in outcomes for tenant, waits in outcome.summary.tenants.items()}
     for tenant in sorted(jobs, key=lambda tenant: -jobs[tenant])[:_MOST_TENANTS]:
         waits = [outcome.summary.tenants.get(tenant) for outcome in outcomes]
-        table.add_row(Text(printable(tenant)), *(wording.duration(each.mean_wait) if each else "-" for each in waits))
+        table.add_row(Text(printable(tenant)), *(duration(each.mean_wait) if each else "-" for each in waits))
     if len(jobs) > _MOST_TENANTS:
         table.add_row(f"and {len(jobs) - _MOST_TENANTS:,} more in -o json")
     return table
@@ -92,7 +92,7 @@ def _chart(console: Console, levels: list[float], labels: tuple[str, ...], block
 
 def _time_axis(period: Period) -> str:
     half = period.slices // 2
-    middle, end = wording.duration(period.length / 2), wording.duration(period.length)
+    middle, end = duration(period.length / 2), duration(period.length)
     return (
         " " * _MARGIN
         + "0".ljust(half - len(middle) // 2)

@@ -76,8 +76,3 @@ def checked_pods(count: float) -> int:
     if not 0 <= count <= MOST_PODS or count % 1:
         raise ValueError(f"expected a whole number, at most {MOST_PODS:,}")
     return int(count)
-
-
-def printable(text: str) -> str:
-    """A user's text with its control characters spelt out, so that it cannot steer a terminal or break XML."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

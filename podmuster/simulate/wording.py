@@ -2,20 +2,9 @@
 
 from podmuster.quantity import format_quantity
 from podmuster.simulate.scenario import GPU, Scenario
+from podmuster.text import duration
 
 RESOURCE_NAMES = {"cpu": "CPU", "memory": "Memory", GPU: "GPU"}
-_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
-
-
-def duration(seconds: float) -> str:
-    """Its two largest units: 45s, 12m 5s, 3d 4h."""
-    rest = round(seconds)
-    parts: list[tuple[int, str]] = []
-    for unit, length in _UNITS:
-        count, rest = divmod(rest, length)
-        if count or parts:
-            parts.append((count, unit))
-    return " ".join(f"{count}{unit}" for count, unit in parts[:2] if count) or "0s"
 
 
 def counted(count: int, noun: str) -> str:

@@ -103,8 +103,7 @@ def _pod(conventions: Conventions, raw: Raw) -> PodRecord:
         metadata.labels.pop(keys.MANAGED, None)
     role = _role(metadata, spec, record.owner_name if record.job_uid else None, conventions)
     if role is None and record.gated:
-        terms = read_terms(metadata.annotations, metadata.labels)
-        role = Role(terms, Membership(derived_name(f"pod-{metadata.uid}"), None, Holder.OTHER, False, True))
+        role = _stray_role(metadata)
     # Binding leaves no trace in managedFields, so nodeName is listed there only if the pod was created with it.
     if role is None or (record.node and run is None and b'"f:nodeName"' in bytes(raw)):
         return record
@@ -119,6 +118,13 @@ def _pod(conventions: Conventions, raw: Raw) -> PodRecord:
         lost=record.deadline is not None and not record.finished and _JOB_FINALIZER not in metadata.finalizers,
         released=None if record.gated else time.time(),
     )
+
+
+def _stray_role(metadata: wire.Metadata) -> Role:
+    """For a gated pod that has lost its group or its Job. It is let through, with an index in case it needs one."""
+    siblings = derived_name(f"stray-{metadata.labels.get('batch.kubernetes.io/controller-uid') or metadata.uid}")
+    place = Membership(siblings, None, Holder.OTHER, False, indexed=keys.NATIVE_INDEX not in metadata.annotations)
+    return Role(read_terms(metadata.annotations, metadata.labels), place)
 
 
 def _index(text: str | None) -> int | None:

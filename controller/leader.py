@@ -67,6 +67,8 @@ class Elector:
             except ApiError as error:
                 if error.status != 409:
                     log.warning("cannot read or write the Lease", extra={"error": str(error)})
+            except Exception:
+                log.exception("the election failed")
             self.first_attempt.set()
             if self.term is None or self.term != before:
                 self._changed()

@@ -133,3 +133,12 @@ def test_no_index_is_held_twice_or_run_after_its_success_and_none_is_skipped(see
         elif action == "relist":
             world.relist()
     assert world.view().succeeded == len(succeeded)
+
+
+def test_gated_pods_that_a_job_orphans_are_let_through_with_distinct_indexes():
+    world = World()
+    for name in "ab":
+        world.add_pod(name, group=None, labels={"batch.kubernetes.io/controller-uid": "gone"})
+    world.planner.refresh(world.now)
+    (view,) = world.planner.views.values()
+    assert ([view.admits(pod) for pod in view.ready], view.offers["pods"].free) == ([False, False], [0, 1])

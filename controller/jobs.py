@@ -205,6 +205,8 @@ def _policy_pod(pod: Member, store: Store, spared: bool, evicted: bool) -> model
         terminating=pod.deadline is not None or evicted or (pod.job_uid is not None and job is None),
         pinned=pod.pinned,
         unschedulable=pod.unschedulable and not pod.node,
+        started=pod.started is not None,
+        bypassed=not pod.gated and pod.run is None,
     )
 
 

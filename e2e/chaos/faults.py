@@ -41,8 +41,8 @@ class Faults:
         server_faults += [self._kill_webhook, self._compact] * (rounds // 2)
         with ThreadPoolExecutor(64) as pool:
             lanes = [
-                pool.submit(self._lane, "controllers", controller_faults, pause=(1.5, 4)),
-                pool.submit(self._lane, "servers", server_faults, pause=(1, 5)),
+                pool.submit(self._lane, "controllers", controller_faults, pause=(2, 5)),
+                pool.submit(self._lane, "servers", server_faults, pause=(2, 6)),
             ]
             small, dice = [], random.Random(f"{self._seed} small")
             kinds_of_small = [

@@ -1,0 +1,1 @@
+"""podmuster's benchmark. Run it with `python -m bench`; docs/performance.md gives the method."""

@@ -1,0 +1,124 @@
+"""python -m bench"""
+
+import logging
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+import psutil
+from rich.console import Console
+
+from bench import compared
+from bench.backlog import backlog
+from bench.chart import chart
+from bench.clusters import local_cluster
+from bench.compared import Site
+from bench.contenders import Floor, Kueue, Limit, Podmuster
+from bench.load import Loads
+from bench.results import Results
+from bench.scale import scale
+from bench.sizes import TOY, Sizes
+from bench.tables import tables
+from podmuster import kube
+from podmuster.errors import PodmusterError
+
+_ALONE = {"backlog": backlog, "scale": scale}
+_CASES = [*compared.CASES, *_ALONE]
+_KUBECONFIG = click.Path(exists=True, dir_okay=False)
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("cases", nargs=-1, type=click.Choice(_CASES))
+@click.option("--rounds", type=click.IntRange(1, 100), default=3, help="How often each case is measured.")
+@click.option(
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="build/bench",
+    help="The folder for performance.svg and results.json. Cases that are not run keep their results from there.",
+)
+@click.option("--kubeconfig", type=_KUBECONFIG, help="Compare on this cluster, which has podmuster and nodes.")
+@click.option("--pid", "pids", type=int, multiple=True, help="A process of that podmuster, for its CPU and memory.")
+@click.option("--kueue", type=_KUBECONFIG, help="Also measure Kueue, on the cluster of this kubeconfig.")
+@click.option("--kueue-pid", "kueue_pids", type=int, multiple=True, help="Kueue's process, for its CPU and memory.")
+@click.option("--toy", is_flag=True, help="Use tiny sizes, to see that the benchmark works. The figures mean nothing.")
+@click.option("--verbose", is_flag=True, help="Also list the writes by kind.")
+def main(cases: tuple[str, ...], rounds: int, output: Path, toy: bool, verbose: bool, **clusters: Any) -> None:
+    """Measure podmuster: the given cases, or all. It starts its own cluster, and never uses your current one."""
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("bench").setLevel(logging.DEBUG if verbose else logging.INFO)
+    if sys.platform != "linux":
+        raise click.ClickException("the benchmark reads memory from /proc, and so needs Linux")
+    for pid in (*clusters["pids"], *clusters["kueue_pids"]):
+        if not psutil.pid_exists(pid):
+            raise click.UsageError(f"there is no process {pid} on this machine")
+    saved = output / "results.json"
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+        results = msgspec.json.decode(saved.read_bytes(), type=Results) if saved.exists() else Results()
+    except (OSError, msgspec.DecodeError) as error:
+        raise click.ClickException(f"cannot use {saved}: {error}") from error
+    try:
+        for measured in _measure(cases or tuple(_CASES), TOY if toy else Sizes(), rounds, clusters):
+            results.update(measured)
+            saved.write_bytes(msgspec.json.encode(results))
+    except PodmusterError as error:
+        raise click.ClickException(str(error)) from error
+    _report(results, output)
+
+
+def _measure(cases: tuple[str, ...], sizes: Sizes, rounds: int, clusters: dict[str, Any]) -> Iterator[Results]:
+    def blank(case: str) -> Results:
+        return Results(conditions={case: f"{'TOY SIZE, ' if sizes is TOY else ''}{rounds} rounds, {machine}"})
+
+    machine = f"{os.cpu_count()} cores, Python {platform.python_version()}, {psutil.cpu_percent(1):.0f}% busy before"
+    if to_compare := [case for case in compared.CASES if case in cases]:
+        with _sites(sizes, **clusters) as sites:
+            compared.warm_up(sites)
+            for case in to_compare:
+                compared.compare(case, sites, sizes, rounds, results := blank(case))
+                yield results
+    for case, measure in _ALONE.items():
+        if case in cases:
+            measure(sizes, rounds, results := blank(case))
+            yield results
+
+
+@contextmanager
+def _sites(
+    sizes: Sizes, kubeconfig: str | None, pids: list[int], kueue: str | None, kueue_pids: list[int]
+) -> Iterator[list[Site]]:
+    with ExitStack() as stack:
+
+        def connect(path: str) -> kube.Client:
+            return stack.enter_context(closing(kube.connect(path, timeout=30)))
+
+        if kubeconfig:
+            client = connect(kubeconfig)
+        else:
+            cluster = stack.enter_context(local_cluster(sizes.nodes))
+            client, pids = cluster.client, cluster.pids
+        sites = [Site(stack.enter_context(closing(Loads(client))), [Floor(), Limit(), Podmuster(pids)])]
+        if kueue:
+            sites.append(Site(stack.enter_context(closing(Loads(connect(kueue)))), [Floor(), Kueue(kueue_pids)]))
+        yield sites
+
+
+def _report(results: Results, output: Path) -> None:
+    console = Console(width=None if sys.stdout.isatty() else 200, markup=False, highlight=False)
+    for table in tables(results):
+        console.print(table)
+    for case, conditions in results.conditions.items():
+        console.print(f"{case}: {conditions}")
+    if drawing := chart(results):
+        (output / "performance.svg").write_text(drawing, encoding="utf-8")
+        console.print(f"chart: {output / 'performance.svg'}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""The cases in which contenders take turns with the floor, on a real control plane."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from bench import results, usage
+from bench.contenders import Contender
+from bench.load import Load, Loads
+from bench.results import Readings, Results
+from bench.sizes import GANG, Sizes
+
+log = logging.getLogger(__name__)
+
+_BETWEEN_LONE_GANGS = 0.15
+
+
+class Site(NamedTuple):
+    """A cluster, and who is measured on it. The first is its floor."""
+
+    loads: Loads
+    contenders: Sequence[Contender]
+
+
+def create(load: Load, sizes: Sizes) -> Readings:
+    readings, created = {}, 0
+    for figure, together in ((results.CREATE_ALONE, False), (results.CREATE_TOGETHER, True)):
+        seconds = []
+        for _ in range(sizes.created_gangs):
+            pods = load.contender.gang(f"g{created}", GANG)
+            seconds += load.create(pods, together)
+            load.complete(pods, together)
+            created += GANG
+        load.bound_at(created)
+        readings[figure] = 1000 * median(seconds)
+    return readings
+
+
+def lone_gang(load: Load, sizes: Sizes) -> Readings:
+    seconds = []
+    for number in range(1, sizes.lone_gangs + 1):
+        pods = load.contender.gang(f"g{number}", GANG)
+        load.create(pods)
+        created = time.perf_counter()
+        load.complete(pods)
+        seconds.append(load.bound_at(number * GANG) - created)
+        time.sleep(_BETWEEN_LONE_GANGS)
+    return {results.LONE_GANG: 1000 * median(seconds)}
+
+
+def many_gangs(load: Load, sizes: Sizes) -> Readings:
+    pids = load.contender.pids
+    gangs = [load.contender.gang(f"g{number}", GANG) for number in range(sizes.gangs)]
+    before, cpu, started = usage.writes(load.client), usage.cpu_seconds(pids), time.perf_counter()
+    for pods in gangs:
+        load.create(pods)
+        load.complete(pods)
+    seconds = load.bound_at(sizes.gangs * GANG) - started
+    # What is written after the last binding is part of the cost.
+    writes = usage.settled_writes(load.client, sizes.quiet_seconds) - before
+    log.debug("%s wrote %s", load.contender.name, dict(writes))
+    readings = {results.MANY_GANGS: seconds, results.WRITES: writes.total() / sizes.gangs}
+    if pids:
+        readings |= {results.CPU: usage.cpu_seconds(pids) - cpu, results.MEMORY: usage.memory_mib(pids)}
+    return readings
+
+
+def big_gang(load: Load, sizes: Sizes) -> Readings:
+    pods = load.contender.gang("big", sizes.big_gang)
+    started = time.perf_counter()
+    load.create(pods)
+    load.complete(pods)
+    return {results.BIG_GANG: load.bound_at(len(pods)) - started}
+
+
+CASES: dict[str, Callable[[Load, Sizes], Readings]] = {
+    "create": create,
+    "lone-gang": lone_gang,
+    "many-gangs": many_gangs,
+    "big-gang": big_gang,
+}
+
+
+def warm_up(sites: Sequence[Site]) -> None:
+    """Connections, threads and the API server's compiled rules are made at first use."""
+    for site in sites:
+        for contender in site.contenders:
+            with site.loads.load(contender) as load:
+                pods = contender.gang("warm", 2 * GANG)
+                load.create(pods)
+                load.complete(pods)
+                load.bound_at(len(pods))
+
+
+def compare(case: str, sites: Sequence[Site], sizes: Sizes, rounds: int, into: Results) -> None:
+    for number in range(rounds):
+        for site in sites:
+            readings = {}
+            # Every other round goes backwards, so that a drift favours nobody.
+            for contender in site.contenders[:: -1 if number % 2 else 1]:
+                with site.loads.load(contender) as load:
+                    readings[contender] = CASES[case](load, sizes)
+                usage.settled_writes(site.loads.client, sizes.quiet_seconds / 5)
+                shown = ", ".join(f"{value:.3g} {figure.unit}".strip() for figure, value in readings[contender].items())
+                log.info("%s, round %d, %s: %s", case, number + 1, contender.name, shown)
+            floor, *others = site.contenders
+            if site is sites[0]:
+                into.add(floor.name, readings[floor])
+            for contender in others:
+                into.add(contender.name, readings[contender], readings[floor])

@@ -47,7 +47,7 @@ def main(seeds, faults, parallel):
         counts = sum((getattr(outcome, title) for outcome in outcomes), Counter())
         click.echo("\n".join([f"\n{title}", *(f"{count:7} {what}" for what, count in counts.most_common())]))
     longest = max((outcome.longest_half for outcome in outcomes), default=0)
-    click.echo(f"\nlongest time that a gang was half released: {longest:.1f} s")
+    click.echo(f"\nlongest time that a gang was half released: {longest} renewals of the Lease")
     total = sum(outcome.faults.total() for outcome in outcomes)
     verdict = f"FAILED: {', '.join(map(str, sorted(failed)))}" if failed else "no violation"
     click.echo(f"{total} faults, {len(seeds)} seeds, {verdict}")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from e2e.chaos.pods import Pod, read_pod
 
-# A frozen leader's Lease, a restart of the API server and a run of spoilt requests, one after the other.
-HALF_RELEASED_SECONDS = 60
+# Renewals of the Lease, 2 s apart: a clock that stands still while there is no leader or no API server.
+HALF_RELEASED_RENEWALS = 20
 
 
 class Violation(NamedTuple):
@@ -29,7 +29,7 @@ class _Job:
     ignores_disruptions: bool = False
     whole: bool = False  # its minimum has been released
     started: bool = False  # its minimum has been bound
-    half_since: float | None = None
+    half_since: int | None = None  # in renewals
 
     def members(self):
         return [pod for pod in self.pods.values() if pod.live and not pod.terminating]
@@ -39,7 +39,8 @@ class Checker:
     def __init__(self):
         self.violations = []
         self.work = Counter()
-        self.longest_half = 0.0
+        self.longest_half = 0
+        self._renewals = 0
         self._jobs = defaultdict(_Job)
         self._counted = set()
 
@@ -53,21 +54,26 @@ class Checker:
             self._take_job(change)
         elif change.kind == "JobQuota":
             self._take_quota(change)
+        elif change.kind == "Lease":
+            self._take_renewal()
 
     def report(self, rule, job, message):
         if (rule, job) not in {violation[:2] for violation in self.violations}:
             self.violations.append(Violation(rule, job, message))
-
-    def check_clock(self, now):
-        for key, job in self._jobs.items():
-            if job.half_since is not None and now - job.half_since > HALF_RELEASED_SECONDS:
-                self.report("half-released gang", key, f"part of it has been gated for {now - job.half_since:.0f} s")
 
     def pods_of(self, key):
         return list(self._jobs[key].pods.values())
 
     def successes_of(self, key):
         return self._jobs[key].successes
+
+    def _take_renewal(self):
+        self._renewals += 1
+        for key, job in self._jobs.items():
+            lasted = 0 if job.half_since is None else self._renewals - job.half_since
+            self.longest_half = max(self.longest_half, lasted)
+            if lasted >= HALF_RELEASED_RENEWALS:
+                self.report("half-released gang", key, f"it has been so for {lasted} renewals of the Lease")
 
     def _take_pod(self, pod, change):
         job = self._jobs[pod.job]
@@ -93,7 +99,7 @@ class Checker:
             job.pods[pod.uid] = pod
         if not pod.job_uid and not any(each.live for each in job.pods.values()):
             job.succeeded.clear()  # The run of these loose pods has ended.
-        self._follow_gang(job, pod.min_member, change.time)
+        self._follow_gang(job, pod.min_member)
 
     def _check_release(self, job, pod, failed_open):
         if failed_open:
@@ -125,7 +131,7 @@ class Checker:
         if not (pod.preemptible or overran or ((pod.executor or job.ignores_disruptions) and failed_to_start)):
             self.report("eviction", pod.job, f"promise 3 does not allow the eviction of {pod.name}")
 
-    def _follow_gang(self, job, min_member, now):
+    def _follow_gang(self, job, min_member):
         members = job.members()
         released = sum(not pod.gated for pod in members)
         whole = released + job.successes >= min_member
@@ -133,10 +139,11 @@ class Checker:
         job.whole = bool(released) and (job.whole or whole)
         bound = sum(pod.node is not None for pod in members)
         job.started = bool(released) and (job.started or bound + job.successes >= min_member)
-        if job.half_since is not None:
-            self.longest_half = max(self.longest_half, now - job.half_since)
         half = released and not job.whole and len(members) + job.successes >= min_member
-        job.half_since = (job.half_since or now) if half else None
+        if not half:
+            job.half_since = None
+        elif job.half_since is None:
+            job.half_since = self._renewals
 
     def _take_job(self, change):
         key = change.key.replace("/", "/job-")

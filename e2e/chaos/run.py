@@ -32,7 +32,7 @@ class Outcome:
     seconds: float
     faults: Counter
     work: Counter
-    longest_half: float
+    longest_half: int  # in renewals of the Lease
     failure: str  # empty if every promise held
 
 
@@ -112,7 +112,7 @@ class _Run:
         (folder / "history.txt").write_text("\n".join(timeline(changes, self.faults.log)) + "\n")
         lines = [f"seed {self._seed} failed. Its logs and history are in {folder}"]
         lines += [f"  {each.rule}: {each.job}: {each.message}" for each in violations]
-        lines += [f"The history of {violations[0].job}:", *timeline(changes, self.faults.log, violations[0].job)[-150:]]
+        lines += [f"The history of {violations[0].job}:", *timeline(changes, self.faults.log, violations[0].job)[-250:]]
         return "\n".join(lines)
 
     def _until(self, reached, seconds):
@@ -126,8 +126,6 @@ class _Run:
     def _tick(self):
         self._history.check()
         self._workload.tick()
-        with self._history.lock:
-            self.checker.check_clock(time.time())
         # The Job controller waits 10 s after a lost pod, and twice as long after each further one. A new one does not.
         # It also ends at once if it starts while the API server is away.
         if time.monotonic() > self._backoff_reset + _BACKOFF_RESET_SECONDS:

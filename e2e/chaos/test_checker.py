@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from e2e.chaos.checker import Checker
+from e2e.chaos.checker import HALF_RELEASED_RENEWALS, Checker
 from e2e.chaos.history import Change
 
 
@@ -91,9 +91,8 @@ HISTORIES = {
 @pytest.mark.parametrize(("history", "rule"), HISTORIES.values(), ids=HISTORIES)
 def test_the_verdict_on(history, rule):
     checker = Checker()
-    for change in history:
+    for change in (*history, *[Change(0, 10, "Lease", "leader", {"metadata": {}})] * HALF_RELEASED_RENEWALS):
         checker.take(change)
-    checker.check_clock(now=100)
     assert [violation.rule for violation in checker.violations] == ([rule] if rule else [])
 
 

@@ -15,7 +15,8 @@ def timeline(changes, faults, job=None):
     for change in changes:
         owner, state = _described(change)
         text = f"{change.kind} {change.key} {'DELETED' if change.deleted else state}"
-        if last.get((change.kind, change.key)) != text and (job in (None, owner) or change.kind == "Lease"):
+        wanted = job in (None, owner, change.key) or change.kind == "Lease"
+        if wanted and last.get((change.kind, change.key)) != text:
             entries.append((change.time, f"{change.revision} {text}"))
         last[change.kind, change.key] = text
     entries.sort(key=lambda entry: entry[0])

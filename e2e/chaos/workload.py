@@ -1,5 +1,6 @@
 """Several tenants who keep submitting work of every shape, see it through and delete it."""
 
+import contextlib
 import itertools
 import time
 from dataclasses import dataclass, field
@@ -104,6 +105,7 @@ class Workload:
         self._serial = itertools.count()
         self._next_arrival = 0
         self._shapes = []
+        self._half_deleted = set()
         for name in NODES:
             manifests.create(client, manifests.node(name, cpu=NODE_CPUS))
         manifests.create(client, manifests.queue("research", weight=2, namespaces=["red", "green"]))
@@ -116,6 +118,7 @@ class Workload:
             self._next_arrival = time.time() + _ARRIVAL_GAP
             self.open.append(self._next_work())
             self._probe_unmanaged()
+        self._finish_deletions()
         doomed = self._history.objects("Namespace").get("doomed")
         if self._late not in self._tenants and (doomed is None or "deletionTimestamp" in doomed["metadata"]):
             lost, self._tenants[-1] = self._tenants[-1], self._late
@@ -139,6 +142,16 @@ class Workload:
         namespace = Namespace(self._client, name)
         namespace.make(managed)
         return namespace
+
+    def _finish_deletions(self):
+        """A deletion marks the pod and then removes it. If its sender dies in between, a real kubelet completes it."""
+        before, self._half_deleted = self._half_deleted, set()
+        for key, pod in self._history.objects("Pod").items():
+            if pod["metadata"].get("deletionGracePeriodSeconds") == 0 and not pod["metadata"].get("finalizers"):
+                self._half_deleted.add(key)
+        for key in before & self._half_deleted:
+            with contextlib.suppress(ApiError):
+                self._client.delete(PODS.path(*key.split("/")), {"gracePeriodSeconds": 0})
 
     def _probe_unmanaged(self):
         try:

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import click
-from prometheus_client import CollectorRegistry
 from prometheus_client.metrics import MetricWrapperBase
 
-from podmuster.certs.keeper import Keeper
+from podmuster.certs import keeper
 from podmuster.cli import COMMANDS, main
 from podmuster.controller import metrics as controller_metrics
 from podmuster.policy.model import Cause
@@ -107,9 +105,8 @@ def _type(field: dict[str, Any]) -> str:
 def _metrics() -> Iterator[str]:
     yield "## Metrics"
     yield "Each process serves its own at `/metrics` on its `--metrics-port`."
-    keeper = Keeper(None, "", timedelta(), CollectorRegistry())  # type: ignore[arg-type]
-    for title, owners in (("Webhook", [webhook_metrics]), ("Controller", [controller_metrics, keeper])):
-        found = (each for owner in owners for each in vars(owner).values() if isinstance(each, MetricWrapperBase))
+    for title, modules in (("Webhook", [webhook_metrics]), ("Controller", [controller_metrics, keeper])):
+        found = (each for module in modules for each in vars(module).values() if isinstance(each, MetricWrapperBase))
         yield f"### {title}"
         yield _table(("Metric", "Type", "Labels", "Meaning"), map(_metric, found))
 

@@ -24,8 +24,8 @@ def command(words: tuple[str, ...], **options: Any) -> None:
     or pod/NAME.
     """
     from podmuster.report import terminal
-    from podmuster.report.explanation import explain
-    from podmuster.report.listing import turns
+    from podmuster.report.explanation import Explanation, explain
+    from podmuster.report.listing import readings
     from podmuster.report.prose import describe
     from podmuster.report.targets import locate, parse_wanted
 
@@ -36,12 +36,15 @@ def command(words: tuple[str, ...], **options: Any) -> None:
     with viewing.connected(options, live=options["watch"]) as reader:
         target = locate(reader, wanted, viewing.chosen_namespace(options, reader))
         shown = None
-        for _ in turns(reader):
+
+        def read() -> Explanation | None:
             raw = target.raw if shown is None else reader.find(target.kind, target.namespace, target.name)
-            if raw is None:
+            return None if raw is None else explain(reader, target._replace(raw=raw))
+
+        for told in readings(reader, read):
+            if told is None:
                 terminal.note(f"{target.kind.name} {target.namespace}/{target.name} was deleted.")
                 return
-            told = explain(reader, target._replace(raw=raw))
             if told == shown:
                 continue
             if options["output"]:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from podmuster.cli.completion import complete_namespace
 from podmuster.errors import ApiError, PodmusterError
@@ -56,6 +57,9 @@ def connected(options: Mapping[str, Any], live: bool = False) -> Iterator["Reade
     except KeyboardInterrupt:
         if not live:
             raise
+    except msgspec.DecodeError as error:
+        cause = f"the server's answer is not that of a Kubernetes API ({printable(str(error))})"
+        raise PodmusterError(f"{cause}. Check the kubeconfig's server, and any proxy in between.") from error
     except PodmusterError as error:
         refused = isinstance(error, ApiError) and error.status == 401
         advice = ": the cluster does not accept the kubeconfig's credentials. Log in again." if refused else ""

@@ -116,7 +116,8 @@ def _pod(min_member: str) -> Json:
         "resources": {"requests": little, "limits": little},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
-    annotations = {keys.GROUP: "podmuster-doctor", keys.MIN_MEMBER: min_member}
+    # A pod that needs an index is gated whatever the scheduler names are set to.
+    annotations = {keys.GROUP: "podmuster-doctor", keys.INDEX: "true", keys.MIN_MEMBER: min_member}
     return {
         "metadata": {"generateName": "podmuster-doctor-", "annotations": annotations},
         "spec": {

@@ -23,7 +23,8 @@ ADVICE = {
         "Fewer pods exist than must start together. A pod that has somebody else's gate counts as absent.",
         (
             "Create the missing pods, or lower `podmuster.io/min-member`.",
-            "If a Job should make them, `kubectl describe job` shows why it cannot.",
+            "If a Job should make them, see `kubectl describe job`. After pods fail or are evicted, a Job may pause "
+            "for minutes before it replaces them.",
         ),
     ),
     Reason.ORDERED_START: Advice(

@@ -7,13 +7,14 @@ from typing import Generic, TypeVar
 
 import click
 
+from podmuster.errors import ApiError
 from podmuster.report import terminal
 from podmuster.report.reader import LiveReader, Reader
 
 T = TypeVar("T")
 
 _LOOK_EVERY = 2
-_COALESCE = 0.3
+_COALESCE = 0.5
 
 
 @dataclass
@@ -24,19 +25,24 @@ class Layout(Generic[T]):
     gone: Callable[[T], T]  # how a watch shows an item that was deleted
 
 
-def turns(reader: Reader) -> Iterator[None]:
-    """Once; or, of a live reader, whenever something may have changed."""
-    yield
+def readings(reader: Reader, read: Callable[[], T]) -> Iterator[T]:
+    """Read once; and with a live reader again whenever something may have changed, through any outage."""
+    yield read()
     trouble = None
     while isinstance(reader, LiveReader):
         reader.changed.wait(_LOOK_EVERY)
         time.sleep(_COALESCE)
         reader.changed.clear()
         before, trouble = trouble, reader.trouble
+        try:
+            fresh = [] if trouble else [read()]
+        except ApiError as error:
+            if not error.transient:
+                raise
+            fresh, trouble = [], str(error)
         if bool(before) != bool(trouble):
             terminal.note(f"{trouble}. Trying again." if trouble else "The cluster answers again.")
-        if not trouble:
-            yield
+        yield from fresh
 
 
 def show(reader: Reader, read: Callable[[], tuple[list[T], list[str]]], layout: Layout[T], output: str | None) -> None:
@@ -44,8 +50,7 @@ def show(reader: Reader, read: Callable[[], tuple[list[T], list[str]]], layout: 
     table = terminal.Table(layout.headers, None if output == "wide" else terminal.terminal_width())
     shown: dict[Hashable, T] = {}
     noted: set[str] = set()
-    for _ in turns(reader):
-        items, notes = read()
+    for items, notes in readings(reader, read):
         current = {layout.key(item): item for item in items}
         changed = [item for key, item in current.items() if shown.get(key) != item]
         changed += [layout.gone(item) for key, item in shown.items() if key not in current]

@@ -115,7 +115,7 @@ class LiveReader(Reader):
         if (kind, namespace) not in self._mirrors:
             # An informer would go on trying for ever.
             try:
-                self.client.request("GET", kind.path(namespace), params={"limit": 1})
+                self.client.get(kind.path(namespace), {"limit": 1})
             except ApiError as error:
                 if error.status == 403:
                     self._refusals[kind, namespace] = str(error)

@@ -23,9 +23,8 @@ def terminal_width() -> int | None:
 
 
 def styled(text: str, colour: str | None = None, bold: bool = False) -> str:
-    """click.echo takes the styles out again in a pipe."""
-    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not (colour or bold)
-    return text if plain else click.style(text, fg=colour, bold=bold or None)
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not sys.stdout.isatty()
+    return text if plain or not (colour or bold) else click.style(text, fg=colour, bold=bold or None)
 
 
 def state(word: str) -> str:

@@ -1,0 +1,162 @@
+"""Every reason, brought about on the real control plane and read back through `explain`."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from e2e.cli.scenes import queue_job, reserve, start_job
+from e2e.harness import eventually, job, pod, queue, template
+from podmuster import keys
+from podmuster.kinds import PODS, RESOURCE_QUOTAS
+from podmuster.reasons import Reason
+from podmuster.report.advice import ADVICE
+
+SCENES = {}
+# Pod affinity is left to kube-scheduler, and no pod has this label.
+_TERM = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "absent"}}}
+NOWHERE = {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_TERM]}}}
+
+
+def brings_about(reason):
+    """A scene starts with one node of 4 CPUs. It returns the name to explain, and what must be said of it."""
+    return lambda scene: SCENES.setdefault(reason, scene)
+
+
+@pytest.mark.parametrize("reason", Reason)
+def test_explain_gives_the_reason_with_its_cause_and_advice(reason, cluster, ns, podmuster, muster):
+    assert reason in SCENES, f"no scene brings about {reason}"
+    if reason != Reason.ROOM_RESERVED:
+        cluster.add_nodes(1, cpu=4)
+    name, *fragments = SCENES[reason](SimpleNamespace(cluster=cluster, ns=ns, podmuster=podmuster))
+    muster.says(ns, name, f"Why:        {reason}: ", f"You could:  {ADVICE[reason].changes[0]}", *fragments)
+
+
+@brings_about(Reason.MEMBERS_MISSING)
+def _(on):
+    for name in "ab":
+        on.ns.create(pod(name, group="trio", min_member=3))
+    return "trio", "2 of 3 members exist", "3 pods of cpu=1, all together"
+
+
+@brings_about(Reason.ORDERED_START)
+def _(on):
+    pods = template(group="ring", min_member=3, labels={"app": "ring"}, spec={"restartPolicy": "Always"})
+    spec = {"replicas": 3, "serviceName": "ring", "selector": {"matchLabels": {"app": "ring"}}, "template": pods}
+    on.ns.create({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "ring"}, "spec": spec})
+    return "ring", "1 of 3 members exist", "StatefulSet ring"
+
+
+@brings_about(Reason.RESOURCE_QUOTA)
+def _(on):
+    metadata = {"name": "small"}
+    on.ns.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": {"pods": "2"}}})
+    eventually(lambda: on.ns.get(RESOURCE_QUOTAS, "small")["status"]["used"])
+    on.ns.create(job("train", 3, min_member="all"))
+    return "train", "2 of 3 members exist", "ResourceQuota small allows 2 pods", "FailedCreate: ", "exceeded quota"
+
+
+@brings_about(Reason.INDEX_HELD)
+def _(on):
+    on.ns.create(pod("old", group="ranks", index="true", stop_after="5m"))
+    eventually(on.ns.running, ["old"])
+    on.ns.delete(PODS, "old", gracePeriodSeconds=300)
+    on.ns.create(pod("new", group="ranks", index="true"))
+    return "pod/new", "index 0 is still held by the terminating pod old"
+
+
+@brings_about(Reason.SUSPENDED)
+def _(on):
+    on.ns.create(job("later", job_spec={"suspend": True}))
+    return "job/later", "Job later is suspended"
+
+
+@brings_about(Reason.POD_GROUP_MISSING)
+def _(on):
+    on.ns.create(pod("early", labels={keys.COSCHEDULING_GROUP: "charted"}))
+    return "early", "PodGroup charted does not exist"
+
+
+@brings_about(Reason.QUEUE_MISSING)
+def _(on):
+    on.ns.create(job("train", queue="reserch"))
+    return "train", "Queue reserch does not exist"
+
+
+@brings_about(Reason.QUEUE_FORBIDDEN)
+def _(on):
+    on.cluster.create(queue("private", namespaces=["others"]))
+    on.ns.create(job("train", queue="private"))
+    return "train", f"Queue private does not list the namespace {on.ns.name}"
+
+
+@brings_about(Reason.QUEUE_LIMIT)
+def _(on):
+    on.cluster.create(queue("capped", limit={"cpu": 2}))
+    start_job(on.ns, "first", cpu=2, queue="capped")
+    on.ns.create(job("second", queue="capped"))
+    return "second", "past 2 cpu", "queue/capped has 50% of the cluster", "limit is cpu=2", "job-first has cpu=2"
+
+
+@brings_about(Reason.TOO_LARGE)
+def _(on):
+    on.ns.create(job("huge", cpu=64))
+    return "huge", "needs 64 cpu on one node", "autoscaled"
+
+
+@brings_about(Reason.NO_ROOM)
+def _(on):
+    start_job(on.ns, "first", cpu=3, max_runtime="10m")
+    on.ns.create(job("second", cpu=2))
+    return "second", "needs 2 cpu", "Start:      in about ", "Ahead:      no waiting job", "job-first has cpu=3, for up"
+
+
+@brings_about(Reason.BEHIND_OTHERS)
+def _(on):
+    on.podmuster.controller.restart("--no-backfill")
+    start_job(on.ns, "first", cpu=2)
+    queue_job(on.ns, "big", cpu=4)
+    on.ns.create(job("small"))
+    return "small", "backfill is off", f"Ahead:      {on.ns.name}/job-big "
+
+
+@brings_about(Reason.ROOM_RESERVED)
+def _(on):
+    reserve(on.cluster, on.podmuster, on.ns)
+    on.ns.create(job("endless"))
+    return "endless", "reserved for another job", f"Ahead:      {on.ns.name}/job-big has a reservation"
+
+
+@brings_about(Reason.DRIVER_LIMIT)
+def _(on):
+    on.ns.create(pod("one", cpu=2, labels={keys.SPARK_APP: "one", keys.SPARK_ROLE: "driver"}))
+    eventually(on.ns.running, ["one"])
+    on.ns.create(pod("two", cpu=1, labels={keys.SPARK_APP: "two", keys.SPARK_ROLE: "driver"}))
+    return "two", "2 cpu"
+
+
+@brings_about(Reason.RECLAIMING)
+def _(on):
+    slow_to_stop = {"stop_after": "5m", "spec": {"terminationGracePeriodSeconds": 300}}
+    start_job(on.cluster.namespace(), "greedy", 4, preemptible="true", **slow_to_stop)
+    on.ns.create(job("fair"))
+    return "fair", "preemptible pods are being evicted"
+
+
+@brings_about(Reason.UNSCHEDULABLE)
+def _(on):
+    on.ns.create(job("picky", spec=NOWHERE))
+    return "picky", "no node for 1 pod", "Scheduler:  0/1 nodes are available", "pod affinity rules"
+
+
+@brings_about(Reason.REQUEUED)
+def _(on):
+    group = {"metadata": {"name": "hasty"}, "spec": {"minMember": 2, "scheduleTimeoutSeconds": 1}}
+    on.ns.create({"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", **group})
+    on.ns.create(job("picky", 2, group="hasty", min_member=2, spec=NOWHERE))
+    return "picky", "not bound within 1 s", "Evicted: FailedStart"
+
+
+@brings_about(Reason.HANDED_OFF)
+def _(on):
+    on.ns.create(job("theirs", spec={"schedulerName": "volcano"}))
+    return "theirs", "Volcano decides"

@@ -1,0 +1,108 @@
+"""The order of the line, and how jobs are put into words and tables."""
+
+import pytest
+
+from podmuster.controller import wire
+from podmuster.controller.records import QuotaRecord
+from podmuster.report.advice import changes_for
+from podmuster.report.explanation import Ahead, Explanation, ahead_of
+from podmuster.report.jobs import Job, Reservation, in_turn, job_of, moment
+from podmuster.report.prose import describe
+from podmuster.report.targets import nearest
+from podmuster.report.terminal import Table
+
+NOW = 1_700_000_000
+
+
+def waiting(name, tenant="queue/a", age=60, reason="NoRoom", **fields):
+    fields = {"phase": "Waiting", "message": "no room", **fields}
+    return Job(namespace="ns", name=name, tenant=tenant, arrived_at=moment(NOW - age), reason=reason, **fields)
+
+
+def told(job, width=None, **fields):
+    return describe(Explanation(kind="JobQuota", namespace="ns", name=job.name, job=job, **fields), NOW, width)
+
+
+RESERVED = Reservation(tuple(f"n{number}" for number in range(5)), moment(NOW))
+PRESSURE = {"queue/a": 0.3, "queue/light": 0.1, "queue/heavy": 0.6}
+LINE = [
+    waiting("reserved", "queue/heavy", age=1, reservation=RESERVED),
+    waiting("light-1", "queue/light", age=3),
+    waiting("light-2", "queue/light", age=2),
+    waiting("urgent", age=1, priority=9),
+    waiting("old", age=99),
+    waiting("mine"),
+    waiting("young", age=5),
+    waiting("heavy", "queue/heavy", age=999),
+    waiting("suspended", "queue/light", age=9999, reason="Suspended"),
+]
+
+
+def test_the_line_goes_by_reservation_share_priority_and_arrival():
+    assert in_turn([*reversed(LINE), waiting("runs", phase="Admitted")], PRESSURE) == LINE
+
+
+def test_ahead_are_reservations_the_next_job_of_lighter_tenants_and_its_own_tenants_seniors():
+    assert [(each.name, each.why) for each in ahead_of(waiting("mine"), LINE, PRESSURE)] == [
+        ("reserved", "has a reservation"),
+        ("light-1", "is next in queue/light, which has a lower share for its weight"),
+        ("urgent", "has priority 9"),
+        ("old", "came earlier"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fields", "start"),
+    [
+        ({}, "unknown until it has a reservation"),
+        ({"reservation": RESERVED}, "unknown: room is reserved on n0, n1, n2 and 2 more, but the work there declares"),
+        ({"estimated_start": moment(NOW + 150)}, "in about 2m 30s, at "),
+        ({"estimated_start": moment(NOW - 5)}, "due since "),
+    ],
+)
+def test_the_start_is_estimated_or_said_to_be_unknown(fields, start):
+    assert f"Start:      {start}" in told(waiting("mine", **fields))
+
+
+def test_a_long_list_is_cut_and_counted():
+    assert "            and 6 more\n" in told(
+        waiting("mine"), ahead=[Ahead("ns", "x", "came earlier")], ahead_count=7, changes=["x"]
+    )
+
+
+def test_text_is_wrapped_only_for_a_terminal():
+    job = waiting("mine", message="word " * 40)
+    assert max(map(len, told(job, width=60).splitlines())) <= 60
+    assert told(job, width=60).split() == told(job).split()
+    assert job.message in told(job)
+
+
+def test_advice_fits_what_the_job_has_declared():
+    assert changes_for(waiting("a", reason="RoomReserved"))[0].startswith("Declare `podmuster.io/max-runtime`")
+    assert "from 1h 30m" in changes_for(waiting("a", reason="RoomReserved", max_runtime_seconds=5400))[0]
+    assert changes_for(waiting("a", reason="FromANewerController")) == []
+
+
+@pytest.mark.parametrize("status", [{}, {"phase": "Waiting", "run": {"since": "of another version"}}])
+def test_a_jobquota_with_no_readable_run_is_still_listed(status):
+    quota = QuotaRecord("uid", "ns", "mine", 1, NOW, None, False, 1, (), wire.QuotaSpec(replicas=3), status)
+    job = job_of(quota, "research")
+    assert (job.phase, job.tenant, job.min_replicas, job.arrived_at) == ("Waiting", "queue/research", 3, moment(NOW))
+
+
+def test_a_table_has_one_header_and_columns_that_only_widen():
+    table = Table(["NAME", "MESSAGE"], width=None)
+    assert table.lines([]) == []
+    assert table.lines([["longer", ""]]) == ["NAME     MESSAGE", "longer   -"]
+    assert table.lines([["a", "two\nlines"]]) == ["a        two\\nlines"]
+
+
+def test_a_terminal_cuts_the_last_column():
+    assert Table(["NAME", "MESSAGE"], width=40).lines([["a", "x" * 99]])[1] == "a      " + "x" * 30 + "..."
+
+
+def test_the_nearest_names_are_offered_and_far_ones_are_not():
+    known = ["job/train", "job/report", "pod/spark-pi-0123456789abcdef-driver"]
+    assert nearest("trian", known) == ["job/train"]
+    assert nearest("spark-pi", known) == ["pod/spark-pi-0123456789abcdef-driver"]
+    assert nearest("zebra", known) == []

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from podmuster.simulate.replay import Attempt
 from podmuster.simulate.scenario import Scenario
@@ -71,9 +72,8 @@ def summarize(attempts: list[Attempt], scenario: Scenario, skipped: dict[str, in
         resource: work[resource] / (amount * scenario.nodes * makespan)
         for resource, amount in scenario.allocatable.items()
     }
-    waits = _waits(finished)
     return Summary(
-        *(getattr(waits, field) for field in Waits.__struct_fields__),
+        **asdict(_waits(finished)),
         utilization=utilization["cpu"],
         utilization_by_resource=utilization,
         makespan=makespan,

@@ -41,7 +41,7 @@ def _table(corner: str, outcomes: list[Outcome]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, title=" ")
     table.add_column(corner, overflow="fold")
     for outcome in outcomes:
-        table.add_column(Text(printable(outcome.label)), justify="right", overflow="fold", max_width=24)
+        table.add_column(Text(printable(outcome.label)), justify="right", overflow="fold", max_width=28)
     return table
 
 

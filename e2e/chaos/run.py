@@ -21,7 +21,7 @@ from podmuster.sandbox import control_plane, install
 _TICK = 0.2
 _SETTLE_SECONDS = 180
 _SWEEP_SECONDS = 90
-_BACKOFF_RESET_SECONDS = 15
+_BACKOFF_RESET_TICKS = 60
 # A run in which less than this flowed has shown nothing.
 _LEAST_WORK = {"pods released": 40, "gangs released": 3, "jobs ended": 8}
 
@@ -66,7 +66,7 @@ class _Run:
         install.wait_until_pods_are_gated(plane.client)
         self._workload = Workload(plane.client, self._history, self.checker, random.Random(f"{seed} work"))
         self.faults = Faults(plane, podmuster, proxy, self._history, seed)
-        self._backoff_reset = time.monotonic()
+        self._ticks = 0
 
     def disturb(self, least_faults, rounds):
         with ThreadPoolExecutor(1) as pool:
@@ -128,10 +128,10 @@ class _Run:
         self._workload.tick()
         # The Job controller waits 10 s after a lost pod, and twice as long after each further one. A new one does not.
         # It also ends at once if it starts while the API server is away.
-        if time.monotonic() > self._backoff_reset + _BACKOFF_RESET_SECONDS:
+        self._ticks += 1
+        if self._ticks % _BACKOFF_RESET_TICKS == 0:
             self._plane.controller_manager.kill()
         if not self._plane.controller_manager.running:
-            self._backoff_reset = time.monotonic()
             self._plane.start_controller_manager()
         time.sleep(_TICK)
 

@@ -56,10 +56,12 @@ class Draft:
         self.bookings: dict[JobKey, Booking] = {}
         self.booked: dict[str, Booking] = {}  # by node
         self.spoken_for: set[str] = set()  # nodes with held or reserved room
+        self.closed: set[str] = set()  # nodes that the job being served must leave alone
         self.runs_before: dict[JobKey, Run] = {}  # of the jobs with a release, as they were before it
         self.first_blocked: Progress | None = None
         self.wake_at = inf
         self.room_for_drivers: dict[Pool, tuple[Resources, Resources]] = {}  # all of it, and what they have taken
+        self.fronts: dict[TenantKey, list[Progress]] = {}
         self._used: dict[TenantKey, Resources] = {}
         self._charged: dict[JobKey, Resources] = {}
         self.too_large_known: dict[Demand, bool] = {}

@@ -9,7 +9,7 @@ from podmuster.policy.draft import Draft, Unbound
 from podmuster.policy.model import Shape
 from podmuster.policy.packing import Placement, RoomOf, fill
 from podmuster.policy.progress import Ask, Progress
-from podmuster.policy.room import Room, accumulate, beyond, load
+from podmuster.policy.room import PODS, Room, accumulate, beyond, load
 from podmuster.policy.snapshot import stay_of
 from podmuster.policy.wording import amounts
 from podmuster.quantity import Resources, total
@@ -66,13 +66,15 @@ def open_room(draft: Draft, job: Progress, ask: Ask, preemptible: bool, base: Ro
     """The room that an ask may use without delaying a reservation."""
 
     def room(node: str) -> Room:
+        if node in draft.closed:
+            return Room({PODS: 0})
         free, booking = base(node), draft.booked.get(node)
         if not booking or booking.job.key == job.key or booking.admits(draft.now, ask.runtime, preemptible):
             return free
         spare = booking.spare[node]
         return Room(free, **{name: min(free[name], spare[name]) for name in booking.needs[node]})
 
-    return room if draft.booked else base
+    return room if draft.booked or draft.closed else base
 
 
 def find_room(draft: Draft, job: Progress, ask: Ask) -> Placement | None:

@@ -142,6 +142,7 @@ class Run(Struct, frozen=True, rename="camel", omit_defaults=True):
     won: int = 0  # replicas of its claim
     lapsed: bool = False  # its claim's hold has run out
     reclaimed_at: float | None = None  # when pods were last evicted for it, until it has their room
+    reclaimed_on: tuple[str, ...] = ()  # the nodes of that room
     failing_since: float | None = None  # its release, if a pin went bad before the gang was whole
     requeues: int = 0
     not_before: float | None = None  # the end of its backoff

@@ -30,13 +30,16 @@ def hand_over_reclaimed_room(draft: Draft, jobs: list[Progress]) -> None:
         if job.run.reclaimed_at is None:
             continue
         if not draft.expired(job.run.reclaimed_at + job.job.schedule_timeout):
+            others = (each.run.reservation for each in jobs if each.key != job.key)
+            draft.closed = {node for each in others if each for node in each.nodes} - set(job.run.reclaimed_on)
             first = True
             while (first or is_under_share(draft, job.tenant)) and grants.start(draft, job):
                 first = False
             if first or is_under_share(draft, job.tenant):
                 reclaim(draft, job)
         if job.key not in draft.reclaiming:
-            job.remember(reclaimed_at=None)
+            job.remember(reclaimed_at=None, reclaimed_on=())
+    draft.closed = set()
 
 
 def reclaim(draft: Draft, job: Progress) -> bool:
@@ -55,8 +58,11 @@ def reclaim(draft: Draft, job: Progress) -> bool:
             accumulate(draft.promised.setdefault(node, {}), amounts)
         draft.charge(job.tenant, ask.total)
         draft.reclaiming.add(job.key)
-        if draft.current(job.key).run.reclaimed_at is None:
-            draft.edit(job.key).remember(reclaimed_at=draft.now)
+        waiter = draft.edit(job.key)
+        if found[0]:
+            waiter.remember(reclaimed_on=tuple(sorted({*waiter.run.reclaimed_on, *loads})))
+        if waiter.run.reclaimed_at is None:
+            waiter.remember(reclaimed_at=draft.now)
             draft.expired(draft.now + job.job.schedule_timeout)
         if not ask.pods or ask.demand.extra or not is_under_share(draft, job.tenant):
             break
@@ -86,7 +92,9 @@ def _clear_room(draft: Draft, job: Progress, ask: Ask) -> tuple[list[victims.Vic
     def is_open(node: str) -> bool:
         # A reservation with no start time may never start, so it cannot shield a tenant that is over its share.
         booking = draft.booked.get(node)
-        return not booking or booking.job.key == job.key or (booking.start == inf and booking.job.tenant in over)
+        if not booking:
+            return node not in draft.closed
+        return booking.job.key == job.key or (booking.start == inf and booking.job.tenant in over)
 
     pool, soon = draft.pool(ask.demand), victims.soon_free(draft)
     roomy = dict.fromkeys([*sorted(soon.changed), *draft.roomy_nodes(ask.demand)])

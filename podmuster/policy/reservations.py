@@ -8,6 +8,7 @@ from podmuster.policy.forecast import Forecast, is_too_large
 from podmuster.policy.model import Cause, Pod, Reservation
 from podmuster.policy.nodes import Pool
 from podmuster.policy.progress import Ask, Progress
+from podmuster.policy.room import Room
 from podmuster.policy.snapshot import Stay, stay_of
 
 
@@ -145,8 +146,12 @@ def _clear_room(draft: Draft, job: Progress, ask: Ask) -> None:
 
     rules = victims.Rules(wanted, lambda _, pod: pod.preemptible or overran(pod), lambda *_: True)
     nodes = list(booking.nodes)
-    chosen, _ = victims.choose(draft, ask.demand, victims.soon_free(draft).room, nodes, nodes, rules) or ([], None)
-    for victim in chosen:
+    found = victims.choose(draft, ask.demand, victims.soon_free(draft).room, nodes, nodes, rules)
+    if not found:
+        return
+    # The spare room counted on every guest leaving: whoever took it now would cause more evictions.
+    booking.spare = {node: Room(dict.fromkeys(needs, 0)) for node, needs in booking.needs.items()}
+    for victim in found[0]:
         if any(map(overran, victim.pods)):
             victims.evict(draft, victim, Cause.OVERRAN, "it ran past its max-runtime in room reserved for another job")
         else:

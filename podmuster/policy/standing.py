@@ -1,6 +1,7 @@
 """Why a job waits. A message must not change unless its cause does: each change is a write to the API."""
 
 from bisect import bisect_left
+from itertools import islice
 from math import inf
 
 from podmuster.policy import grants
@@ -66,7 +67,7 @@ def _why_not_granted(draft: Draft, job: Progress, ask: Ask, deferred: bool) -> W
         return Wait(
             Reason.TOO_LARGE, f"{_why_too_large(draft, ask) or f'{needs}, which no set of nodes can hold'}; {remedy}"
         )
-    position = bisect_left(draft.tenant(job).line, job.rank, key=by_rank)
+    position = bisect_left(_front_of_line(draft, job), job.rank, key=by_rank)
     if position >= FRONT_OF_LINE:
         return Wait(Reason.BEHIND_OTHERS, f"{needs}; other jobs of tenant {job.tenant.name} come first")
     if not draft.pack(ask.demand, draft.free, draft.free.room):
@@ -76,6 +77,13 @@ def _why_not_granted(draft: Draft, job: Progress, ask: Ask, deferred: bool) -> W
         return Wait(Reason.BEHIND_OTHERS, f"{needs}; a job ahead of it is blocked, and backfill is off")
     remedy = "a job may use it if it is preemptible or its max-runtime ends in time"
     return Wait(Reason.ROOM_RESERVED, f"{needs}; the free room is reserved for another job: {remedy}")
+
+
+def _front_of_line(draft: Draft, job: Progress) -> list[Progress]:
+    if job.tenant not in draft.fronts:
+        waiting = (each for each in draft.tenant(job).line if draft.current(each.key).ask)
+        draft.fronts[job.tenant] = list(islice(waiting, FRONT_OF_LINE))
+    return draft.fronts[job.tenant]
 
 
 def _needs(ask: Ask) -> str:

@@ -18,11 +18,6 @@ from podmuster.policy.snapshot import by_rank
 Refusals = dict[Kind | None, list[tuple[int, float, float]]]
 
 
-def backfill_order(jobs: Iterator[Progress]) -> Iterator[Progress]:
-    """The order in which a tenant's jobs, given by priority and arrival, try to pass its first blocked one."""
-    return jobs
-
-
 def serve_started_jobs(draft: Draft, jobs: list[Progress]) -> None:
     """A started job's minimum, and pods that have room held for them, go before everything else."""
     for job in jobs:
@@ -71,7 +66,6 @@ class _Line:
     def __init__(self, jobs: Iterable[Progress]) -> None:
         self.head: list[Progress] = []  # the job that had the last turn, or is to have the first
         self.rest = iter(jobs)
-        self.passing = False
         self.refusals: Refusals = {}
 
 
@@ -138,8 +132,6 @@ class _Round:
             if not draft.settings.backfill:
                 self.stopped = True
                 break
-            if not line.passing:
-                line.passing, line.rest = True, backfill_order(line.rest)
         return False
 
     def _is_passing(self, job: Progress) -> bool:

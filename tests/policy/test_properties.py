@@ -1,0 +1,217 @@
+"""What must hold for every plan, over seeded random histories."""
+
+from random import Random
+
+import pytest
+
+from podmuster.policy import Cause, PodState, Snapshot, plan
+from tests.policy.mixes import allows, has_room, random_world, submit_random_job, taken
+from tests.policy.world import World, shape
+
+SEEDS = range(80)
+
+
+def history(seed, steps=25):
+    """A world before each of its plans. The caller makes the plan."""
+    rng = Random(seed)
+    world = random_world(rng)
+    for step in range(steps):
+        world.now += rng.choice([1, 5, 20])
+        for number in range(rng.randint(0, 2)):
+            submit_random_job(rng, world, f"j{step}.{number}")
+        if rng.random() < 0.6:
+            world.reap()
+        for name in list(world.jobs):
+            running = world.pods(name, PodState.BOUND)
+            if running and rng.random() < 0.15:
+                world.finish(name)
+            elif running and rng.random() < 0.05:
+                world.remove_pods(name, {running[0].uid})
+                if rng.random() < 0.5:
+                    world.add_pods(name, 1, shape(1, 1))
+        yield world
+
+
+def outcome(result):
+    return result.releases, result.evictions, result.runs, result.wake_at
+
+
+def test_no_node_is_overcommitted_no_gang_is_split_and_no_limit_is_passed():
+    evictions = releases = 0
+    for seed in SEEDS:
+        for world in history(seed):
+            before = {name: world.pods(name, PodState.BOUND) for name in world.jobs}
+            result = world.step()
+            for node in world.nodes.values():
+                assert has_room(world, node, held=True), seed
+            for name, job in world.jobs.items():
+                live = world.pods(name, PodState.BOUND)
+                assert all(allows(world.nodes[pod.node], pod.shape) for pod in live), seed
+                admitted = live and not before[name]
+                if admitted or any(each.job == job.key for each in result.evictions):
+                    assert not live or len(live) >= job.min_member, seed
+            limited = [job for job in world.jobs.values() if job.key.namespace == "c"]
+            used = taken(pod.shape for job in limited for pod in job.pods if pod.state is PodState.BOUND)
+            assert used["cpu"] <= world.queues["limited"].limit["cpu"], seed
+            for eviction in result.evictions:
+                (pod,) = (pod for pod in world.jobs[eviction.job.name].pods if pod.uid == eviction.uid)
+                overran = pod.max_runtime is not None and pod.since + pod.max_runtime <= world.now
+                assert pod.preemptible or (overran and eviction.cause is Cause.OVERRAN), seed
+            evictions += len(result.evictions)
+            releases += len(result.releases)
+    assert evictions > 30
+    assert releases > 1000
+
+
+def test_a_plan_depends_neither_on_the_order_of_its_input_nor_on_earlier_plans():
+    for seed in SEEDS[:30]:
+        for world in history(seed):
+            fresh = Snapshot(world.snapshot.settings)
+            puts = [(fresh.put_node, node) for node in world.nodes.values()]
+            puts += [(fresh.put_job, job) for job in world.jobs.values()]
+            puts += [(fresh.put_queue, queue) for queue in world.queues.values()]
+            Random(seed).shuffle(puts)
+            for put, record in puts:
+                put(record)
+            plan(world.snapshot, world.now + 500)
+            assert outcome(plan(fresh, world.now)) == outcome(world.step()), seed
+
+
+def test_applying_a_plan_and_planning_again_changes_nothing():
+    for seed in SEEDS:
+        for world in history(seed):
+            # Evicted pods are news: room that is about to be free can move a reservation.
+            if not world.step(bind=False).evictions:
+                assert outcome(plan(world.snapshot, world.now))[:3] == ([], [], {}), seed
+            for name in world.jobs:
+                if released := {pod.uid for pod in world.pods(name, PodState.RELEASED)}:
+                    world.change_pods(name, released, state=PodState.BOUND)
+
+
+def bind_at_will(rng, world, chance):
+    """A scheduler that takes pods in any order and puts each on any node that it fits."""
+    unbound = [(name, pod) for name in world.jobs for pod in world.pods(name, PodState.RELEASED)]
+    rng.shuffle(unbound)
+    for name, pod in unbound:
+        if rng.random() < chance:
+            nodes = [n for n in world.nodes.values() if allows(n, pod.shape) and has_room(world, n, pod.shape)]
+            assert nodes, f"{pod.uid} has no node"
+            world.change_pods(name, {pod.uid}, state=PodState.BOUND, node=rng.choice(nodes).name)
+
+
+@pytest.mark.parametrize("forgetful", [False, True])
+def test_every_released_pod_is_bound_whatever_the_scheduler_chooses(forgetful):
+    steered = free = 0
+    for seed in range(300):
+        rng = Random(seed)
+        world = random_world(rng)
+        for step in range(10):
+            for number in range(rng.randint(0, 3)):
+                submit_random_job(rng, world, f"j{step}.{number}")
+            for release in world.step(1, bind=False).releases:
+                steered += bool(release.only_nodes or release.avoid_nodes)
+                free += not (release.only_nodes or release.avoid_nodes)
+                if forgetful:
+                    world.change_pods(release.job.name, {release.uid}, node=None)
+            bind_at_will(rng, world, rng.choice([0, 0.5, 1]))
+            world.reap()
+            for name in list(world.running()):
+                if rng.random() < 0.15:
+                    world.finish(name)
+        bind_at_will(rng, world, 1)
+    assert min(steered, free) > 500
+
+
+def run_stream(rng, world, arrivals, after_plan):
+    """Jobs end exactly on time. `arrivals` submits jobs and returns their run times by name."""
+    runtimes, world.explains = {}, False
+    for step in range(120):
+        for name in list(world.running()):
+            if world.pods(name, PodState.BOUND)[0].since + runtimes[name] <= world.now:
+                world.finish(name)
+        runtimes |= arrivals(step)
+        world.step(bind=False)
+        bind_at_will(rng, world, 1)
+        after_plan()
+        world.now += 1
+
+
+def roomy_world(rng):
+    world = World(reserve_after=rng.choice([0, 3]))
+    for _ in range(rng.randint(2, 4)):
+        world.node(rng.choice([4, 6]), pods=110, labels={"zone": rng.choice("xy")})
+    return world
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_with_honest_run_times_no_job_starts_later_than_its_reservation_said(seed):
+    rng, promised = Random(seed), {}
+    world = roomy_world(rng)
+
+    def arrivals(step):
+        if step > 80 or rng.random() < 0.4:
+            return {}
+        runtime = rng.randint(2, 20)
+        like = shape(rng.randint(1, 3), node_selector=(("zone", rng.choice("xy")),) if rng.random() < 0.3 else ())
+        pod = {"max_runtime": runtime + rng.choice([0, 0, 5])}
+        world.submit(f"j{step}", rng.randint(1, 4), like=like, tenant=rng.choice("ab"), pod=pod)
+        return {f"j{step}": runtime}
+
+    def after_plan():
+        for name, job in world.jobs.items():
+            if job.run.reservation and job.run.reservation.start:
+                promised[name] = min(promised.get(name, job.run.reservation.start), job.run.reservation.start)
+            if name in promised and name not in world.running():
+                assert world.now < promised[name], name
+
+    run_stream(rng, world, arrivals, after_plan)
+    assert promised
+
+
+@pytest.mark.parametrize("declared", [True, False])
+@pytest.mark.parametrize("seed", range(8))
+def test_big_jobs_start_under_an_endless_stream_of_small_ones(seed, declared):
+    rng, started = Random(seed), set()
+    world = roomy_world(rng)
+    cpus = sum(node.allocatable["cpu"] for node in world.nodes.values()) // 1000
+    big = {10: (cpus, 1), 12: (2, 4), 14: (cpus // 2, 2)}
+
+    def arrivals(step):
+        runtimes = {f"small{step}.{number}": rng.randint(2, 9) for number in range(4 if len(world.jobs) < 40 else 1)}
+        for name, runtime in runtimes.items():
+            world.submit(name, tenant=rng.choice("ab"), pod={"max_runtime": runtime if declared else None})
+        if step in big:
+            world.submit(f"big{step}", *big[step], pod={"max_runtime": 5 if declared else None})
+            runtimes[f"big{step}"] = 5
+        return runtimes
+
+    run_stream(rng, world, arrivals, lambda: started.update(world.running()))
+    assert started >= {f"big{step}" for step in big}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_drivers_serial_jobs_and_gangs_never_deadlock(seed):
+    rng = Random(seed)
+    world = World(*[4] * rng.randint(2, 3), reserve_after=0, backfill=seed % 4 > 0)
+    to_come = {}  # the batches of pods that each job has yet to make
+    for step in range(300):
+        if step < 12:
+            name, tenant, style = f"j{step}", rng.choice("ab"), rng.choice(["spark", "serial", "gang"])
+            if style == "spark":
+                declared = {"min_resources": {"cpu": 4000}, "min_member": 3} if seed % 2 else {}
+                world.submit(name, tenant=tenant, pod={"driver": True}, **declared)
+            else:
+                world.submit(name, rng.randint(4, 8) if style == "gang" else 1, tenant=tenant)
+            to_come[name] = {"spark": [3], "serial": [1, 1], "gang": []}[style]
+        for name, job in list(world.jobs.items()):
+            if workers := {pod.uid for pod in world.pods(name, PodState.BOUND) if not pod.driver}:
+                if rng.random() < 0.4:
+                    world.remove_pods(name, workers, succeeded=True)
+            elif not world.pods(name, PodState.GATED) and not to_come[name]:
+                world.finish(name)
+            elif not world.pods(name, PodState.GATED) and rng.random() < 0.5:
+                world.add_pods(job.key.name, to_come[name].pop(), shape())
+        if not world.jobs and step >= 12:
+            break
+        world.step(1)
+    assert not world.jobs

@@ -1,0 +1,69 @@
+import pytest
+
+from podmuster.policy import Cause
+from podmuster.reasons import Reason
+from tests.policy.world import World, shape
+
+PREEMPTIBLE = {"preemptible": True}
+
+
+@pytest.mark.parametrize(
+    ("hog", "waiter", "left"),
+    [
+        pytest.param({"min_member": 1}, {"pods": 2}, 6, id="only as many extra pods as are needed"),
+        pytest.param({"min_member": 1}, {"pods": 8, "min_member": 1}, 4, id="an elastic job gets its share"),
+        pytest.param({"min_member": 7}, {"pods": 2}, 0, id="a whole gang, never part of a minimum"),
+        pytest.param({"min_member": 1, "pod": {}}, {"pods": 2}, 8, id="nothing that is not preemptible"),
+        pytest.param({"min_member": 1}, {"pods": 9}, 8, id="nothing if the waiter would not start"),
+        pytest.param({"min_member": 1}, {"pods": 2, "tenant": "a"}, 8, id="nothing of its own tenant"),
+        pytest.param({}, {"pods": 8, "pod": PREEMPTIBLE}, 8, id="nothing that would be reclaimed straight back"),
+    ],
+)
+def test_reclaim_evicts(hog, waiter, left):
+    world = World(4, 4)
+    world.submit("hog", 8, **{"pod": PREEMPTIBLE, **hog})
+    world.step()
+    world.submit("waiter", **{"tenant": "b", **waiter})
+    evictions = world.step(1).evictions
+    assert [each.cause for each in evictions] == [Cause.RECLAIMED] * (8 - left)
+    assert not world.step(1).evictions
+
+
+def test_extra_pods_go_before_gangs_and_from_one_node_if_that_is_what_is_needed():
+    world = World(4, 4, 4)
+    world.submit("gang", 4, pod=PREEMPTIBLE)
+    world.submit("elastic", 8, pod=PREEMPTIBLE, min_member=1)
+    world.step()
+    world.submit("waiter", 1, cpu=3, tenant="b")
+    world.step(1)
+    evicted = [(name, pod.node) for name, job in world.jobs.items() for pod in job.pods if pod.terminating]
+    assert evicted == [("elastic", "n1")] * 3
+
+
+def test_the_room_goes_to_the_waiter_and_not_to_replacements():
+    world = World(4)
+    world.submit("hog", 4, pod=PREEMPTIBLE)
+    world.step()
+    world.submit("waiter", 3, tenant="b")
+    world.step(1)
+    assert world.reason("waiter") == Reason.RECLAIMING
+    world.remove_pods("hog", world.uids("hog")[:2])
+    world.submit("small", 2, tenant="c")
+    assert not world.step(1).releases
+    world.reap()
+    world.add_pods("hog", 4, shape(), preemptible=True)
+    world.step(1)
+    assert world.running() == {"waiter": 3}
+
+
+def test_a_reservation_with_no_start_time_does_not_shield_a_tenant_over_its_share():
+    world = World(4, reserve_after=0)
+    world.submit("hog", 4, pod=PREEMPTIBLE, min_member=1)
+    world.submit("more", 4)
+    world.step()
+    world.step(10)
+    world.submit("waiter", 2, tenant="b")
+    world.step(1)
+    world.reap()
+    world.step(1)
+    assert world.running() == {"hog": 2, "waiter": 2}

@@ -61,7 +61,7 @@ def _identity(metadata: wire.Metadata) -> tuple[str, str, str, int, float, float
     created = min(max(time.time(), second), second + 0.999)
     deadline = metadata.deletion_timestamp.timestamp() if metadata.deletion_timestamp else None
     return (
-        metadata.uid,
+        sys.intern(metadata.uid),
         sys.intern(metadata.namespace),
         metadata.name,
         int(metadata.resource_version),
@@ -221,16 +221,18 @@ def _quota(raw: Raw) -> records.QuotaRecord:
         generation=metadata.generation,
         owners=metadata.owner_references,
         spec=quota.spec or wire.QuotaSpec(),
-        status=quota.status or {},
+        encoded_status=msgspec.json.encode(quota.status or {}),
     )
 
 
 def _group(raw: Raw) -> records.GroupRecord:
     group = _groups.decode(raw)
+    owners = group.metadata.owner_references
     return records.GroupRecord(
         *_identity(group.metadata),
         ours=_is_ours(group.metadata),
-        owners=group.metadata.owner_references,
+        owning_pods=tuple(sys.intern(owner.uid) for owner in owners if owner.kind == "Pod"),
+        other_owners=tuple(owner for owner in owners if owner.kind != "Pod"),
         spec=group.spec or wire.GroupSpec(),
         status=group.status or {},
     )

@@ -67,12 +67,10 @@ def next_adoption(view: JobView) -> Write | None:
 
 def _stale_fields(view: JobView, group: GroupRecord, members: list[Member], declared: bool, most: int) -> Json:
     fields: Json = {}
-    owners = _owners(group.owners, members, most)
+    owners = _owners(group.owning_pods, members, most)
     # The garbage collector removes the entries of deleted pods by itself.
-    if not {each.uid for each in owners} <= {each.uid for each in group.owners} or len(group.owners) > max(
-        len(owners), most
-    ):
-        fields["/metadata/ownerReferences"] = writes.references(owners)
+    if not {each.uid for each in owners} <= set(group.owning_pods) or len(group.owning_pods) > most:
+        fields["/metadata/ownerReferences"] = writes.references((*group.other_owners, *owners))
     if declared and view.run_pods:
         if group.spec.min_member != view.minimum.members:
             fields["/spec/minMember"] = view.minimum.members
@@ -81,17 +79,12 @@ def _stale_fields(view: JobView, group: GroupRecord, members: list[Member], decl
     return fields
 
 
-def _owners(current: tuple[wire.Owner, ...], members: list[Member], most: int) -> list[wire.Owner]:
+def _owners(current: tuple[str, ...], members: list[Member], most: int) -> list[wire.Owner]:
     """Past the limit, any members will do: each that goes is replaced by the newest, which should stay longest."""
-    present = {pod.uid for pod in members}
-    kept = [each for each in current if each.uid in present][:most]
-    listed = {each.uid for each in kept}
-    added = [pod for pod in members if pod.uid not in listed][::-1][: most - len(kept)]
-    return [
-        *(each for each in current if each.kind != "Pod"),
-        *kept,
-        *(writes.owner(kinds.PODS, pod) for pod in added[::-1]),
-    ]
+    unlisted = {pod.uid: pod for pod in members}
+    kept = [unlisted.pop(uid) for uid in current if uid in unlisted][:most]
+    added = list(unlisted.values())[::-1][: most - len(kept)]
+    return [writes.owner(kinds.PODS, pod) for pod in (*kept, *added[::-1])]
 
 
 def _status(view: JobView) -> Json:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from podmuster.controller import wire
 from podmuster.membership import Membership
@@ -128,12 +128,17 @@ class QuotaRecord(Record, frozen=True, gc=False):
     generation: int
     owners: tuple[wire.Owner, ...]
     spec: wire.QuotaSpec
-    status: wire.Json
+    encoded_status: bytes  # a sixth of the memory, and seldom read
+
+    @property
+    def status(self) -> wire.Json:
+        return json.decode(self.encoded_status, type=wire.Json)
 
 
 class GroupRecord(Record, frozen=True, gc=False):
     ours: bool
-    owners: tuple[wire.Owner, ...]
+    owning_pods: tuple[str, ...]  # uids
+    other_owners: tuple[wire.Owner, ...]
     spec: wire.GroupSpec
     status: wire.Json
 

@@ -89,7 +89,7 @@ def _is_given(column: str, text: str) -> bool:
 
 def _parsers(read: cells.Cells) -> dict[str, Callable[[str], Any]]:
     def max_runtime(text: str) -> int | None:
-        return math.ceil(read.runtime(text)) if text.strip("0:.,") else None
+        return math.ceil(read.runtime(text)) if text.lower().strip("0:.,dhms ") or "0" not in text else None
 
     parsers: dict[str, Callable[[str], Any]] = {
         "submit": read.submit,

@@ -63,6 +63,7 @@ def test_a_table_as_people_save_it_gives_the_same_jobs(text):
         ("runtime", "0", 1),
         ("max_runtime", "UNLIMITED", None),
         ("max_runtime", "0", None),
+        ("max_runtime", "0s", None),
         ("max_runtime", "-1", None),
         ("max_runtime", "59.5", 60),
         ("memory", "16 GiB", 16 * GI),

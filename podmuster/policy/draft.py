@@ -51,6 +51,7 @@ class Draft:
         self.stays: dict[Stay, int] = {}  # of pods that are not bound yet
         self.evictions: dict[str, Eviction] = {}  # by uid
         self.evicted: dict[str, Resources] = {}  # by node
+        self.evicted_from: dict[TenantKey, Resources] = {}  # still counts toward its limit
         self.promised: dict[str, Resources] = {}  # by node: for jobs that wait for evicted pods to go
         self.reclaiming: set[JobKey] = set()
         self.bookings: dict[JobKey, Booking] = {}

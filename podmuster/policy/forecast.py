@@ -58,7 +58,7 @@ class Forecast:
         for _, sheet in self._chances(endings, pool, roomy, before):
             # Room that is free now is the last to be reserved: it is what other jobs can use meanwhile.
             nodes = sorted(
-                pool.intersection([*roomy, *sheet.changed]),
+                (node for node in pool.intersection([*roomy, *sheet.changed]) if self._use(sheet.room(node)) > 0),
                 key=lambda node: (self._use(draft.free.room(node)), -self._use(sheet.room(node)), node),
             )
             if placement := draft.pack_on(self.demand, sheet.room, nodes):
@@ -119,6 +119,8 @@ class Forecast:
             for (_, count), (taken, nodes) in zip(self.demand.parts, parts, strict=True)
         ]
         to_hold = {name: amount - draft.snapshot.free.total(name) for name, amount in self.demand.extra}
+        if max(lacking) <= 0:
+            yield draft.now, sheet
         timeline = merge(endings, sorted(planned, key=_when), key=_when) if planned else endings
         for ends, ending in groupby(timeline, key=lambda each: max(each[0], draft.now)):
             if ends >= before:

@@ -21,6 +21,7 @@ def limit_on(draft: Draft, job: Progress, ask: Ask) -> Wait | None:
     tenant = draft.tenant(job)
     if tenant.limit:
         wanted = total([draft.used(tenant.key), tenant.leaving, beyond(ask.total, job.held if ask.pods else {})])
+        accumulate(wanted, draft.evicted_from.get(tenant.key, {}))
         if not job.unstoppable:  # or jobs that pass a reservation could use up its part of the limit
             for other in (booking.job for booking in draft.bookings.values()):
                 if other.ask and other.tenant == job.tenant and other.key != job.key:
@@ -134,6 +135,9 @@ def _grant(draft: Draft, job: Progress, ask: Ask, placement: Placement | None, p
     job.advance(ask)
     if marked and not job.run.backfilled:
         job.remember(backfilled=True)
+    others = (booking.job.run.reservation for key, booking in draft.bookings.items() if key != job.key)
+    if ask.preemptible and (passed := [each.since for each in others if each]):
+        job.remember(guest_of=max(passed))
     if ask.minimum:
         drop_booking(draft, job)
         job.remember(admitted_at=job.run.admitted_at if job.admitted else draft.now)

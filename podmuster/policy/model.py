@@ -136,6 +136,7 @@ class Run(Struct, frozen=True, rename="camel", omit_defaults=True):
     admitted_at: float | None = None
     backfilled: bool = False
     reservation: Reservation | None = None
+    guest_of: float | None = None  # if preemptible: the `since` of the newest reservation that it has passed
     hold: Hold | None = None
     member: Shape | None = None  # of its admitted gang: what to keep room for when a member is lost
     short_since: float | None = None  # when it fell below its minimum

@@ -125,6 +125,11 @@ class Progress:
         """Whether no reservation may block its ask."""
         return self.owed or bool(self.ask and self.ask.minimum and self.admitted)
 
+    def is_guest_of(self, other: "Progress") -> bool:
+        """Whether it was let past the other job's reservation because it can be evicted."""
+        reservation, passed = other.run.reservation, self.run.guest_of
+        return self.preemptible and reservation is not None and passed is not None and passed >= reservation.since
+
     def advance(self, ask: Ask) -> None:
         """Count the pods of its ask as released."""
         self.next += len(ask.pods)

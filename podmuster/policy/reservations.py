@@ -105,9 +105,10 @@ def _record(draft: Draft, booking: Booking) -> None:
     job.remember(reservation=Reservation(booking.nodes, _since(draft, job), start))
 
 
-def _is_guest(reservation: Reservation, job: Progress, since: float | None) -> bool:
+def _is_guest(host: Progress, job: Progress, since: float | None) -> bool:
+    reservation = host.run.reservation
     # A pod's start time is in whole seconds.
-    return job.preemptible and job.run.backfilled and since is not None and since >= reservation.since - 1
+    return job.is_guest_of(host) and reservation is not None and since is not None and since >= reservation.since - 1
 
 
 def _guests(draft: Draft, job: Progress) -> list[Stay]:
@@ -122,27 +123,27 @@ def _guests(draft: Draft, job: Progress) -> list[Stay]:
         for key, pods in draft.snapshot.evictable.get(node, {}).items()
         if key != job.key and draft.snapshot.jobs[key].preemptible
         for pod in pods
-        if _is_guest(reservation, draft.snapshot.jobs[key], pod.since)
+        if _is_guest(job, draft.snapshot.jobs[key], pod.since)
     ]
     nodes = set(reservation.nodes)
     for other, pod, node, new, _ in draft.unbound:
         since = draft.now if new else pod.since
-        if node in nodes and other.key != job.key and _is_guest(reservation, other, since):
+        if node in nodes and other.key != job.key and _is_guest(job, other, since):
             guests.append(stay_of(pod, node, since))
     return guests
 
 
 def _clear_room(draft: Draft, job: Progress, ask: Ask) -> None:
     """Evict guests and overrunners, if they alone keep the job from starting."""
-    booking, reservation = draft.bookings[job.key], job.run.reservation
-    if booking.start > draft.now or not reservation or job.key in draft.reclaiming:
+    booking = draft.bookings[job.key]
+    if booking.start > draft.now or job.key in draft.reclaiming:
         return
 
     def overran(pod: Pod) -> bool:
         return pod.started and stay_of(pod, "", pod.since).ends <= draft.now
 
     def wanted(other: Progress, pod: Pod) -> bool:
-        return other.key != job.key and (overran(pod) or _is_guest(reservation, other, pod.since))
+        return other.key != job.key and (overran(pod) or _is_guest(job, other, pod.since))
 
     rules = victims.Rules(wanted, lambda _, pod: pod.preemptible or overran(pod), lambda *_: True)
     nodes = list(booking.nodes)

@@ -147,8 +147,8 @@ class _Steering:
         draft, pod = self.draft, unbound.pod
         since = draft.now if unbound.new or pod.since is None else pod.since
         runtime = inf if pod.max_runtime is None else pod.max_runtime
-        evictable = unbound.job.preemptible and unbound.job.run.backfilled
-        return frozenset(key for key, booking in draft.bookings.items() if booking.admits(since, runtime, evictable))
+        bookings = draft.bookings.values()
+        return frozenset(b.job.key for b in bookings if b.admits(since, runtime, unbound.job.is_guest_of(b.job)))
 
     def _meets_new_pods(self, flock: Flock, rivals: list[Flock]) -> bool:
         return flock.new or any(other.new for other in rivals) or not self.wanted.isdisjoint(flock.reach)

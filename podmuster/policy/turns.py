@@ -10,7 +10,9 @@ from operator import le
 from podmuster.policy import grants, reclaim, reservations
 from podmuster.policy.draft import Draft
 from podmuster.policy.forecast import is_too_large
+from podmuster.policy.model import Shape
 from podmuster.policy.nodes import Pool
+from podmuster.policy.packing import fill
 from podmuster.policy.progress import Ask, Kind, Progress, TenantKey
 from podmuster.policy.snapshot import by_rank
 
@@ -123,12 +125,14 @@ class _Round:
                 return True
             if may_reclaim and self._reclaim(job, ask):
                 return True
-            if not reserved and is_too_large(draft, job, ask):
-                _note(refusals, ask, 0, -inf)
+            if not reserved and self._size_matters(ask) and is_too_large(draft, job, ask):
+                _note(refusals, ask, (ask.count, 0, -inf))
                 continue
             draft.first_blocked = draft.first_blocked or job
             if not reserved:
-                self._block(job, ask, refusals)
+                arrival = self._reserve(job, ask)
+                count, runtime = (ask.count, ask.runtime) if may_reclaim else _least_refused(draft, ask)
+                _note(refusals, ask, (count, runtime, arrival))
             if not draft.settings.backfill:
                 self.stopped = True
                 break
@@ -147,15 +151,18 @@ class _Round:
             self.unreclaimable.add(known)
         return False
 
-    def _block(self, job: Progress, ask: Ask, refusals: Refusals) -> None:
-        """Reserve room for a job that has waited long enough."""
-        pool, arrival = self.draft.pool(ask.demand), -inf
+    def _size_matters(self, ask: Ask) -> bool:
+        """A job that is too large differs from a blocked one only if it would block others or reserve room."""
+        return not self.draft.first_blocked or (ask.minimum and self._is_open(self.draft.pool(ask.demand)))
+
+    def _reserve(self, job: Progress, ask: Ask) -> float:
+        """Reserve room if the job has waited long enough. Returns the arrival before which a like job still might."""
+        pool = self.draft.pool(ask.demand)
         if ask.minimum and self._is_open(pool):
-            if reservations.has_waited(self.draft, job):
-                (self.reserved if reservations.reserve(self.draft, job, ask) else self.awaited).add(pool)
-            else:
-                arrival = job.job.arrival
-        _note(refusals, ask, ask.runtime if self.draft.booked else 0, arrival)
+            if not reservations.has_waited(self.draft, job):
+                return job.job.arrival
+            (self.reserved if reservations.reserve(self.draft, job, ask) else self.awaited).add(pool)
+        return -inf
 
     def _is_open(self, pool: Pool) -> bool:
         if pool in self.reserved or pool in self.awaited:
@@ -163,9 +170,17 @@ class _Round:
         return all(pool.isdisjoint(other) for other in self.awaited)
 
 
-def _note(refusals: Refusals, ask: Ask, runtime: float, arrival: float) -> None:
+def _least_refused(draft: Draft, ask: Ask) -> tuple[int, float]:
+    """The fewest pods and the shortest runtime with which a refused ask is sure to be refused still."""
+    if ask.kind and isinstance(shape := ask.kind.what, Shape):
+        slots = sum(spot.pods for spot in fill(shape, ask.count, draft.free.room, draft.free.nodes_for(shape)))
+        if slots < ask.count:
+            return slots + 1, 0
+    return ask.count, ask.runtime if draft.booked else 0
+
+
+def _note(refusals: Refusals, ask: Ask, entry: tuple[int, float, float]) -> None:
     if ask.kind:
-        entry = (ask.count, runtime, arrival)
         others = refusals.get(ask.kind, [])
         refusals[ask.kind] = [entry, *(each for each in others if not all(map(le, entry, each)))]
 

@@ -64,7 +64,9 @@ def evict(draft: Draft, victim: Victim, cause: Cause, message: str) -> None:
     job.drivers -= drivers
     job.workers -= len(victim.pods) - drivers
     job.bound -= len(victim.pods) - drivers
-    accumulate(job.used, total_of(count_shapes(victim.pods)), -1)
+    lost = total_of(count_shapes(victim.pods))
+    accumulate(job.used, lost, -1)
+    accumulate(draft.evicted_from.setdefault(job.tenant, {}), lost)
     if victim.whole:
         job.run = Run(lapsed=job.run.lapsed)
     draft.commit(job)

@@ -73,13 +73,14 @@ def _identity(metadata: wire.Metadata) -> tuple[str, str, str, int, float, float
 def _pod(conventions: Conventions, raw: Raw) -> PodRecord:
     pod = _pods.decode(raw)
     metadata, spec, status = pod.metadata, pod.spec or wire.PodSpec(), pod.status or wire.PodStatus()
-    version = int(metadata.resource_version)
+    identity = _identity(metadata)
+    version = identity[3]
     owner = next((owner for owner in metadata.owner_references if owner.controller), None)
     if owner and owner.kind == "Job" and owner.api_version != kinds.JOBS.api_version:
         owner = None
     gates = [gate.name for gate in spec.scheduling_gates]
     record = PodRecord(
-        *_identity(metadata),
+        *identity,
         shape=shape_of(spec, status),
         first_version=version,
         phase=sys.intern(status.phase),
@@ -219,7 +220,7 @@ def _quota(raw: Raw) -> records.QuotaRecord:
         *_identity(metadata),
         ours=_is_ours(metadata),
         generation=metadata.generation,
-        owners=metadata.owner_references,
+        owners=tuple(map(_shared_owner, metadata.owner_references)),
         spec=quota.spec or wire.QuotaSpec(),
         encoded_status=msgspec.json.encode(quota.status or {}),
     )
@@ -234,8 +235,13 @@ def _group(raw: Raw) -> records.GroupRecord:
         owning_pods=tuple(sys.intern(owner.uid) for owner in owners if owner.kind == "Pod"),
         other_owners=tuple(owner for owner in owners if owner.kind != "Pod"),
         spec=group.spec or wire.GroupSpec(),
-        status=group.status or {},
+        encoded_status=msgspec.json.encode(group.status or {}),
     )
+
+
+def _shared_owner(owner: wire.Owner) -> wire.Owner:
+    api_version, kind, name, uid = map(sys.intern, (owner.api_version, owner.kind, owner.name, owner.uid))
+    return wire.Owner(api_version, kind, name, uid, owner.controller)
 
 
 def _is_ours(metadata: wire.Metadata) -> bool:

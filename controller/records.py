@@ -123,24 +123,26 @@ def together(pods: Iterable[Member], jobs: Iterable[JobRecord]) -> list[Member |
     return [*pods, *jobs]
 
 
-class QuotaRecord(Record, frozen=True, gc=False):
-    ours: bool
-    generation: int
-    owners: tuple[wire.Owner, ...]
-    spec: wire.QuotaSpec
-    encoded_status: bytes  # a sixth of the memory, and seldom read
+class _WithStatus(Record, frozen=True, gc=False, kw_only=True):
+    encoded_status: bytes  # far smaller than decoded, and seldom read
 
     @property
     def status(self) -> wire.Json:
         return json.decode(self.encoded_status, type=wire.Json)
 
 
-class GroupRecord(Record, frozen=True, gc=False):
+class QuotaRecord(_WithStatus, frozen=True, gc=False):
+    ours: bool
+    generation: int
+    owners: tuple[wire.Owner, ...]
+    spec: wire.QuotaSpec
+
+
+class GroupRecord(_WithStatus, frozen=True, gc=False):
     ours: bool
     owning_pods: tuple[str, ...]  # uids
     other_owners: tuple[wire.Owner, ...]
     spec: wire.GroupSpec
-    status: wire.Json
 
 
 class NodeRecord(Record, frozen=True, gc=False):

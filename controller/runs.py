@@ -60,10 +60,11 @@ class RunTracker:
         self.memory = _recalled(cast, _stored(quota))
         self.succeeded = {owner: IndexSet(ranges) for owner, ranges in self.memory.succeeded.items()}
         released = [pod for pod in cast.pods if pod.run == self.memory.id]
-        self._active = {pod.uid for pod in released} | {pod.job_uid for pod in released if pod.job_uid}
-        self._active.update(job.uid for job in cast.jobs if int(job.created) <= self.memory.since)
+        active = {pod.uid for pod in released} | {pod.job_uid for pod in released if pod.job_uid}
+        active.update(job.uid for job in cast.jobs if int(job.created) <= self.memory.since)
         if cast.claim and not released:
-            self._active.add(_claim_id(cast.claim))
+            active.add(_claim_id(cast.claim))
+        self._active = tuple(active)  # a set would take six times the memory
         self._last_end = 0
 
     def advance(self, cast: Cast) -> list[Member]:
@@ -80,7 +81,7 @@ class RunTracker:
         if active and (self.memory.ended or (active.isdisjoint(self._active) and not self._overlaps(live))):
             self._begin(cast, open_uids)
             ended = [pod for pod in ended if pod.job_uid in open_uids]
-        self._active = active
+        self._active = tuple(active)
         self._count_successes(ended, cast)
         if cast.claim and live:
             self.memory.spent_claim = _claim_id(cast.claim)

@@ -2,12 +2,29 @@
 
 from functools import lru_cache
 
+import msgspec
+
 from podmuster.controller import wire
 from podmuster.policy.model import HostPort, Shape
 from podmuster.quantity import UNIT, Resources, maximum, total
 
+_Containers = tuple[wire.ContainerStatus, ...]
+_described = msgspec.msgpack.Decoder(tuple[wire.PodSpec, _Containers, _Containers])
+
 
 def shape_of(spec: wire.PodSpec, status: wire.PodStatus | None = None) -> Shape:
+    """Most pods are like one seen before, and encoding the little that we read of them is a quick way to tell."""
+    containers = (status.container_statuses, status.init_container_statuses) if status else ((), ())
+    return _shape_of_encoded(msgspec.msgpack.encode((msgspec.structs.replace(spec, node_name=None), *containers)))
+
+
+@lru_cache(maxsize=1024)
+def _shape_of_encoded(described: bytes) -> Shape:
+    spec, containers, init_containers = _described.decode(described)
+    return _shape(spec, wire.PodStatus(container_statuses=containers, init_container_statuses=init_containers))
+
+
+def _shape(spec: wire.PodSpec, status: wire.PodStatus) -> Shape:
     affinity = spec.affinity or wire.Affinity()
     required = affinity.node_affinity and affinity.node_affinity.required
     lasting = (*spec.containers, *(each for each in spec.init_containers if _is_sidecar(each)))

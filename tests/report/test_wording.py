@@ -88,7 +88,17 @@ def test_advice_fits_what_the_job_has_declared():
 @pytest.mark.parametrize("status", [{}, {"phase": "Waiting", "run": {"since": "of another version"}}])
 def test_a_jobquota_with_no_readable_run_is_still_listed(status):
     quota = QuotaRecord(
-        "uid", "ns", "mine", 1, NOW, None, False, 1, (), wire.QuotaSpec(replicas=3), json.dumps(status).encode()
+        "uid",
+        "ns",
+        "mine",
+        1,
+        NOW,
+        None,
+        False,
+        1,
+        (),
+        wire.QuotaSpec(replicas=3),
+        encoded_status=json.dumps(status).encode(),
     )
     job = job_of(quota, "research")
     assert (job.phase, job.tenant, job.min_replicas, job.arrived_at) == ("Waiting", "queue/research", 3, moment(NOW))

@@ -71,7 +71,7 @@ class TestRun:
         cluster.patch(NAMESPACES, ns.name, {"metadata": {"labels": strict}})
         text = muster.text("doctor", "-n", ns.name)
         assert text.endswith("Problems: 0. Warnings: 0. Skipped: 0.\n"), text
-        assert f"a dry-run pod in {ns.name} was gated" in text
+        assert f"a dry-run pod in {ns.name} came back gated" in text
         assert ns.pods() == []
 
     def test_namespaces_that_are_not_managed_as_intended(self, cluster, muster):
@@ -90,7 +90,6 @@ class TestRun:
         mutating, validating = CONFIGURATIONS
         cluster.delete(validating, "podmuster")
         finds(muster, "webhooks", "problem: there is no ValidatingWebhookConfiguration")
-        finds(muster, "dry-run", "problem: a malformed dry-run pod")
         trust_nobody = {"clientConfig": {"caBundle": base64.b64encode(issue(["localhost"]).ca).decode()}}
         patch_webhooks(cluster, trust_nobody, [mutating])
         finds(muster, "dry-run", "problem: ", "x509", "Start `podmuster run` again")

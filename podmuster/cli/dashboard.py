@@ -1,6 +1,5 @@
 """podmuster dashboard"""
 
-import signal
 from contextlib import closing
 from typing import Any
 
@@ -24,9 +23,6 @@ def command(**options: Any) -> None:
     from podmuster.dashboard.server import listen
     from podmuster.report.reader import LiveReader
 
-    # A shell starts background commands with SIGINT ignored.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
     with viewing.connected(options, live=True) as reader:
         assert isinstance(reader, LiveReader)
         feed = Feed(reader, None if options["all_namespaces"] else options["namespace"])

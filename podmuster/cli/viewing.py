@@ -2,6 +2,7 @@
 
 import logging
 import re
+import signal
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -50,6 +51,9 @@ def connected(options: Mapping[str, Any], live: bool = False) -> Iterator["Reade
     logging.getLogger("podmuster.controller.informer").setLevel(logging.ERROR)
     try:
         with ExitStack() as stack:
+            # SIGINT too: a shell starts background commands with it ignored.
+            for number in (signal.SIGINT, signal.SIGTERM) if live else ():
+                stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
             client = stack.enter_context(
                 closing(kube.connect(options["kubeconfig"], options["context"], options["user"]))
             )

@@ -82,20 +82,11 @@ def dry_run(site: Site) -> Iterator[Finding]:
 
 
 def _probe(site: Site, namespace: str) -> Finding:
-    path, params = kinds.PODS.path(namespace), {"dryRun": "All"}
-    created = site.client.create(path, _pod(min_member="1"), params)
-    passed = "It must select this namespace. " + _UPGRADE
-    if {"name": keys.GATE} not in created["spec"].get("schedulingGates", ()):
-        return problem(
-            f"a dry-run pod in {namespace} came back without the gate", f"See the mutating webhook. {passed}"
-        )
-    try:
-        site.client.create(path, _pod(min_member="none"), params)
-    except ApiError as error:
-        if keys.MIN_MEMBER not in str(error):
-            raise
-        return ok(f"a dry-run pod in {namespace} was gated, and a malformed one refused")
-    return problem(f"a malformed dry-run pod in {namespace} was let in", f"See the validating webhook. {passed}")
+    created = site.client.create(kinds.PODS.path(namespace), _pod(), {"dryRun": "All"})
+    if {"name": keys.GATE} in created["spec"].get("schedulingGates", ()):
+        return ok(f"a dry-run pod in {namespace} came back gated")
+    mend = f"The MutatingWebhookConfiguration podmuster must select this namespace. {_UPGRADE}"
+    return problem(f"a dry-run pod in {namespace} came back without the gate", mend)
 
 
 def _unanswered(site: Site, error: ApiError) -> Finding:
@@ -107,7 +98,7 @@ def _unanswered(site: Site, error: ApiError) -> Finding:
     return problem(message, site.revive("webhook") + network)
 
 
-def _pod(min_member: str) -> Json:
+def _pod() -> Json:
     """One that the restricted Pod Security Standard and a ResourceQuota both accept."""
     little = {"cpu": "10m", "memory": "16Mi"}
     container = {
@@ -117,7 +108,7 @@ def _pod(min_member: str) -> Json:
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     # A pod that needs an index is gated whatever the scheduler names are set to.
-    annotations = {keys.GROUP: "podmuster-doctor", keys.INDEX: "true", keys.MIN_MEMBER: min_member}
+    annotations = {keys.GROUP: "podmuster-doctor", keys.INDEX: "true"}
     return {
         "metadata": {"generateName": "podmuster-doctor-", "annotations": annotations},
         "spec": {

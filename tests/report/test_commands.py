@@ -32,7 +32,6 @@ def unreachable(tmp_path, monkeypatch):
         }
         (tmp_path / "config").write_text(json.dumps(config))
         monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
-        monkeypatch.setattr("signal.signal", lambda *_: None)
         yield server
 
 

@@ -19,7 +19,9 @@ class Violation(NamedTuple):
 @dataclass
 class _Job:
     pods: dict[str, Pod] = field(default_factory=dict)  # those that exist
-    created: int = 0
+    born: dict[str, int] = field(default_factory=dict)  # revisions, by uid
+    ended: dict[str, int] = field(default_factory=dict)
+    run: str | None = None
     successes: int = 0
     succeeded: dict[str, str] = field(default_factory=dict)  # in this run: the pod's uid, by index
     recorded: set[str] = field(default_factory=set)  # the successes that the JobQuota lists
@@ -33,6 +35,12 @@ class _Job:
 
     def members(self):
         return [pod for pod in self.pods.values() if pod.live and not pod.terminating]
+
+    def looks_ended_before(self, pod):
+        """Whether the pods that are left show a gap in the run, because those that bridged it have been deleted."""
+        ends = [self.ended[uid] for uid in self.pods if uid in self.ended]
+        births = [self.born[uid] for uid in (pod.uid, *self.pods) if uid not in self.ended]
+        return bool(ends) and max(ends) < min(births)
 
 
 class Checker:
@@ -81,7 +89,9 @@ class Checker:
         if change.deleted:
             self._note_forgettable(job)
         else:
-            job.created += before is None
+            job.born.setdefault(pod.uid, change.revision)
+            if not pod.live:
+                job.ended.setdefault(pod.uid, change.revision)
             if not pod.gated and (before is None or before.gated):
                 self._check_release(job, pod, failed_open=before is None)
             elif not pod.gated and pod.indexed and pod.index != before.index:
@@ -109,12 +119,16 @@ class Checker:
             return
         self.work["pods released"] += 1
         self.work["pods backfilled"] += pod.backfilled
-        if job.created < pod.min_member:
-            self.report("incomplete gang", pod.job, f"{pod.name} was released with {job.created} of {pod.min_member}")
+        if len(job.born) < pod.min_member:
+            self.report("incomplete gang", pod.job, f"{pod.name} was released before all existed")
         if not pod.indexed:
             return
         if not pod.index.isdecimal() or (pod.total is not None and int(pod.index) >= pod.total):
             self.report("bad index", pod.job, f"{pod.name} was released with the index {pod.index!r}")
+        if job.succeeded and pod.run != job.run and not pod.job_uid and job.looks_ended_before(pod):
+            self.work["runs cut short, as documented"] += 1
+            job.succeeded.clear()
+        job.run = pod.run
         for other in job.pods.values():
             if other.live and not other.gated and other.index == pod.index:
                 self.report("index held twice", pod.job, f"{pod.name} got {pod.index}, which {other.name} holds")

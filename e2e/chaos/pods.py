@@ -10,6 +10,7 @@ class Pod:
     key: str
     job: str  # namespace/name of its JobQuota
     job_uid: str | None = None
+    run: str | None = None
     gated: bool = False
     node: str | None = None
     phase: str = "Pending"
@@ -51,6 +52,7 @@ def read_pod(stored):
         key=f"{metadata['namespace']}/{metadata['name']}",
         job=f"{metadata['namespace']}/{job}",
         job_uid=owner and owner["uid"],
+        run=annotations.get("podmuster.io/run"),
         gated={"name": "podmuster.io/admission"} in spec.get("schedulingGates", ()),
         node=spec.get("nodeName"),
         phase=status.get("phase", "Pending"),

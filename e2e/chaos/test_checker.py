@@ -56,6 +56,7 @@ def evicted(**options):
 
 DONE = pod("a", 0, "Succeeded")
 SUCCESS = [*start("a", 0), *start("b", 1), DONE]
+BRIDGED = [*SUCCESS, pod("c", gated=True), pod("b", 1, "Failed")]
 JOB_SUCCESS = [*start("a", 0, job="j"), pod("a", 0, "Succeeded", job="j")]
 HALF = [pod("b", gated=True, min_member=2), *start("a", 0, min_member=2)]
 HISTORIES = {
@@ -71,6 +72,9 @@ HISTORIES = {
     "a success never recorded": ([*SUCCESS, gone(DONE), *start("c", 0)], None),
     "a success in a deleted JobQuota": ([*SUCCESS, quota("0"), gone(DONE), gone(quota("0")), *start("c", 0)], None),
     "a success of the run before": ([*start("a", 0), DONE, *start("c", 0)], None),
+    "a new run though b bridges the two": ([*BRIDGED, pod("c", 0, run="new")], "index run again"),
+    "a new run when b is gone": ([*BRIDGED, gone(pod("b", 1, "Failed")), pod("c", 0, run="new")], None),
+    "the same run when b is gone": ([*BRIDGED, gone(pod("b", 1, "Failed")), pod("c", 0)], "index run again"),
     "a Job with an index missing": ([*JOB_SUCCESS, complete(2)], "index skipped"),
     "a Job with none missing": ([*JOB_SUCCESS, complete(1)], None),
     "a pod that was never gated": ([pod("a", 0)], "not gated"),
@@ -91,8 +95,9 @@ HISTORIES = {
 @pytest.mark.parametrize(("history", "rule"), HISTORIES.values(), ids=HISTORIES)
 def test_the_verdict_on(history, rule):
     checker = Checker()
-    for change in (*history, *[Change(0, 10, "Lease", "leader", {"metadata": {}})] * HALF_RELEASED_RENEWALS):
-        checker.take(change)
+    renewals = [Change(0, 10, "Lease", "leader", {"metadata": {}})] * HALF_RELEASED_RENEWALS
+    for revision, change in enumerate([*history, *renewals]):
+        checker.take(change._replace(revision=revision))
     assert [violation.rule for violation in checker.violations] == ([rule] if rule else [])
 
 

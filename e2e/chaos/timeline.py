@@ -29,8 +29,7 @@ def _described(change):
     spec, status = stored.get("spec", {}), stored.get("status", {})
     if change.kind == "Pod" and (pod := read_pod(stored)):
         flags = [flag for flag in _FLAGS if getattr(pod, flag)] + ["steered"] * ("affinity" in spec)
-        run = stored["metadata"].get("annotations", {}).get("podmuster.io/run")
-        return pod.job, f"{pod.phase} index={pod.index} node={pod.node} run={run} {' '.join(flags)}"
+        return pod.job, f"{pod.phase} index={pod.index} node={pod.node} run={pod.run} {' '.join(flags)}"
     if change.kind == "Job":
         return change.key.replace("/", "/job-"), _picked(status, "active", "succeeded", "failed", "completionTime")
     if change.kind == "JobQuota":

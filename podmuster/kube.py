@@ -167,12 +167,18 @@ def connect(
     """Find the cluster as kubectl does: the file given, KUBECONFIG, ~/.kube/config, then the pod's own account."""
     configuration = Configuration()
     files = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
-    found = any(os.path.isfile(os.path.expanduser(file)) for file in files.split(os.pathsep))
+    paths = map(os.path.expanduser, files.split(os.pathsep))
+    found = [path for path in paths if os.path.isfile(path) and os.path.getsize(path)]
     if not found and (kubeconfig or "KUBERNETES_SERVICE_HOST" not in os.environ):
         raise PodmusterError(f"no kubeconfig at {files}: pass --kubeconfig, or set KUBECONFIG")
     try:
         if found:
-            loader = KubeConfigLoader(KubeConfigMerger(files).config, context, config_base_path=None)
+            merger = KubeConfigMerger(os.pathsep.join(found))
+            # The client would take the last file's current context; kubectl takes the first's.
+            current = (each.get("current-context") for each in merger.config_files.values())
+            loader = KubeConfigLoader(
+                merger.config, context or next(filter(None, current), None), config_base_path=None
+            )
             loader.load_and_set(configuration)
             namespace = loader.current_context["context"].get("namespace") or "default"
         else:

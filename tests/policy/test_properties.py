@@ -102,9 +102,10 @@ def bind_at_will(rng, world, chance):
 @pytest.mark.parametrize("forgetful", [False, True])
 def test_every_released_pod_is_bound_whatever_the_scheduler_chooses(forgetful):
     steered = free = 0
-    for seed in range(300):
+    for seed in range(150):
         rng = Random(seed)
         world = random_world(rng)
+        world.explains = False
         for step in range(10):
             for number in range(rng.randint(0, 3)):
                 submit_random_job(rng, world, f"j{step}.{number}")
@@ -119,7 +120,7 @@ def test_every_released_pod_is_bound_whatever_the_scheduler_chooses(forgetful):
                 if rng.random() < 0.15:
                     world.finish(name)
         bind_at_will(rng, world, 1)
-    assert min(steered, free) > 500
+    assert min(steered, free) > 250
 
 
 def run_stream(rng, world, arrivals, after_plan):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from math import inf
 from typing import Any, Self
 
@@ -30,6 +31,10 @@ class Kind(Struct, frozen=True, cache_hash=True):
     what: Shape | Demand
     preemptible: bool
     minimum: bool
+
+
+# Equal kinds are one object, so that they compare at once.
+_kind = lru_cache(maxsize=4096)(Kind)
 
 
 class Ask(Struct, frozen=True):
@@ -198,7 +203,7 @@ class Progress:
         known = bool(pods) and not demand.extra
         runtime = max(inf if pod.max_runtime is None else pod.max_runtime for pod in pods) if known else inf
         preemptible = known and self.preemptible
-        kind = Kind(parts[0][0] if len(parts) == 1 and not demand.extra else demand, preemptible, minimum)
+        kind = _kind(parts[0][0] if len(parts) == 1 and not demand.extra else demand, preemptible, minimum)
         plain = not self.run.hold and (first or not minimum)
         count = sum(count for _, count in parts)
         return Ask(pods, demand, total, count, runtime, preemptible, minimum, kind if plain else None)

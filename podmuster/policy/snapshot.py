@@ -1,7 +1,6 @@
 """The cluster as the policy sees it, with the sums that spare a plan from visiting every pod."""
 
 from bisect import bisect_left, insort
-from collections import Counter
 from collections.abc import Hashable, Iterator
 from math import inf
 from operator import attrgetter
@@ -86,23 +85,17 @@ class Snapshot:
 
     def put_queue(self, queue: Queue) -> None:
         if self.queues.get(queue.name) != queue:
-            self.queues[queue.name] = queue
-            self._redraw_tenants()
+            self._change_queue(queue.name, queue)
 
     def drop_queue(self, name: str) -> None:
-        if self.queues.pop(name, None):
-            self._redraw_tenants()
+        if name in self.queues:
+            self._change_queue(name, None)
 
     def put_job(self, job: Job) -> None:
-        self.drop_job(job.key)
-        progress = self.jobs[job.key] = Progress(job, *self._tenant_of(job))
-        self._count_room(progress, 1)
-        self._count_job(progress, 1)
+        self._replace_job(job.key, Progress(job, *self._tenant_of(job)))
 
     def drop_job(self, key: JobKey) -> None:
-        if progress := self.jobs.pop(key, None):
-            self._count_room(progress, -1)
-            self._count_job(progress, -1)
+        self._replace_job(key, None)
 
     def put_occupant(self, occupant: Occupant) -> None:
         self.drop_occupant(occupant.uid)
@@ -117,6 +110,20 @@ class Snapshot:
             self.arriving.pop(uid, None)
             self._place_occupant(occupant, -1)
             self._count_occupant(occupant, -1)
+
+    def _replace_job(self, key: JobKey, new: Progress | None) -> None:
+        """Only the nodes on which the job has changed are touched: a large gang changes a pod at a time."""
+        stays: dict[Stay, int] = {}
+        for progress, sign in ((self.jobs.pop(key, None), -1), (new, 1)):
+            if progress:
+                self._index_pods(progress, sign)
+                self._count_job(progress, sign)
+                for node, pod in _bound(progress):
+                    _tally(stays, stay_of(pod, node, pod.since), sign)
+        for stay, count in stays.items():
+            self._count_stay(stay, count)
+        if new:
+            self.jobs[key] = new
 
     def _tenant_of(self, job: Job) -> tuple[TenantKey, Wait | None]:
         namespace = job.key.namespace
@@ -134,22 +141,37 @@ class Snapshot:
     def _default_tenant(self, namespace: str) -> TenantKey:
         return TenantKey(self._defaults.get(namespace, namespace), is_queue=namespace in self._defaults)
 
-    def _redraw_tenants(self) -> None:
-        """A Queue can move any job to another tenant, so this one change costs a pass over all of them."""
-        last_first = sorted(self.queues, reverse=True)
-        self._defaults = {namespace: name for name in last_first for namespace in self.queues[name].namespaces}
-        self.tenants = {}
-        for name in self.queues:
-            self._tenant(TenantKey(name, is_queue=True))
-        for progress in self.jobs.values():
+    def _change_queue(self, name: str, queue: Queue | None) -> None:
+        """Take out whatever the change could move to another tenant, and count it in again afterwards."""
+        namespaces = {namespace for each in (self.queues.get(name), queue) if each for namespace in each.namespaces}
+        jobs = [
+            each
+            for key, each in self.jobs.items()
+            if key.namespace in namespaces or name in (each.job.queue, each.job.fallback_queue)
+        ]
+        occupants = [each for each in self._occupants.values() if each.namespace in namespaces]
+        for progress in jobs:
+            self._count_job(progress, -1)
+        for occupant in occupants:
+            self._count_occupant(occupant, -1)
+        self._store_queue(name, queue)
+        for progress in jobs:
             progress.tenant, wait = self._tenant_of(progress.job)
             if wait != progress.queue_wait:
                 progress.queue_wait = wait
                 progress.refresh()
-            self.unsettled.discard(progress.key)
             self._count_job(progress, 1)
-        for occupant in self._occupants.values():
+        for occupant in occupants:
             self._count_occupant(occupant, 1)
+
+    def _store_queue(self, name: str, queue: Queue | None) -> None:
+        self.queues.pop(name, None)
+        self.tenants.pop(TenantKey(name, is_queue=True), None)
+        if queue:
+            self.queues[name] = queue
+            self._tenant(TenantKey(name, is_queue=True))
+        last_first = sorted(self.queues, reverse=True)
+        self._defaults = {namespace: each for each in last_first for namespace in self.queues[each].namespaces}
 
     def _tenant(self, key: TenantKey) -> Tenant:
         if key not in self.tenants:
@@ -184,7 +206,7 @@ class Snapshot:
             accumulate(tenant.leaving if occupant.terminating else tenant.used, charge(occupant.shape), sign)
             self._sweep(tenant)
 
-    def _count_room(self, progress: Progress, sign: int) -> None:
+    def _index_pods(self, progress: Progress, sign: int) -> None:
         job = progress.job
         shapes = {pod.shape for pod in job.pods} | ({job.claim.shape} if job.claim else set())
         for shape in shapes:
@@ -192,13 +214,9 @@ class Snapshot:
         if progress.drivers and not job.min_resources:
             (self.bare_drivers.add if sign > 0 else self.bare_drivers.remove)(job.key)
         evictable: dict[str, list[Pod]] = {}
-        stays = []
         for node, pod in _bound(progress):
-            stays.append(stay_of(pod, node, pod.since))
             if not pod.terminating and (pod.preemptible or pod.max_runtime is not None):
                 evictable.setdefault(node, []).append(pod)
-        for stay, count in Counter(stays).items():
-            self._count_stay(stay, sign * count)
         for node, pods in evictable.items():
             if sign > 0:
                 self.evictable.setdefault(node, {})[job.key] = pods

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from math import inf
 from typing import NamedTuple
 
 from podmuster.policy.model import Cause, Eviction, JobKey, Pod, Run, Shape
 from podmuster.policy.nodes import Pool
-from podmuster.policy.packing import Ledger, Placement, RoomOf, pack
+from podmuster.policy.packing import Ledger, Placement, RoomOf, fill, pack
 from podmuster.policy.progress import Demand, Progress, TenantKey
 from podmuster.policy.room import Room, accumulate, beyond
 from podmuster.policy.snapshot import Snapshot, Stay, Tenant
@@ -194,5 +194,14 @@ class Draft:
     def too_large(self, demand: Demand) -> bool:
         """Whether it would not fit even after every pod that can end has ended."""
         if demand not in self.too_large_known:
-            self.too_large_known[demand] = self.pack(demand, self.lasting, self.lasting.room) is None
+            fits = self._fits_anywhere(demand) or self.pack(demand, self.lasting, self.lasting.room)
+            self.too_large_known[demand] = not fits
         return self.too_large_known[demand]
+
+    def _fits_anywhere(self, demand: Demand) -> bool:
+        """Most demands fit on the first few nodes that come to hand, which spares listing all that have room."""
+        if len(demand.parts) > 1 or demand.extra:
+            return False
+        [(shape, count)] = demand.parts
+        nodes = islice(self.snapshot.nodes.pool(shape), count)
+        return sum(spot.pods for spot in fill(shape, count, self.lasting.room, nodes)) == count

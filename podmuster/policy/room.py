@@ -108,9 +108,11 @@ class Layer:
         ranked = [(self._ranking(resource), amount) for resource, amount in requests or ((PODS, UNIT),)]
         if not all(ranking.amounts and ranking.amounts[-1] >= amount for ranking, amount in ranked):
             return []
-        enough = [ranking.at_least(amount) for ranking, amount in ranked]
-        wanted = pool.intersection(*sorted((names for names in enough if len(names) < len(self.rooms)), key=len))
-        return list(filter(wanted.__contains__, enough[0])) if wanted else []
+        scarce = (ranking.at_least(amount) for ranking, amount in ranked[1:] if ranking.amounts[0] < amount)
+        first, least = ranked[0]
+        names = first.at_least(least)
+        wanted = pool.intersection(*sorted((names, *scarce), key=len))
+        return list(filter(wanted.__contains__, names)) if wanted else []
 
     def emptiest(self, resource: str, pool: frozenset[str]) -> Iterator[str]:
         return filter(pool.__contains__, reversed(self._ranking(resource).at_least(1)))

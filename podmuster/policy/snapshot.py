@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from podmuster.policy.model import Job, JobKey, Node, Occupant, Pod, PodState, Queue, Settings, Shape, Toleration
 from podmuster.policy.nodes import Nodes
-from podmuster.policy.progress import Progress, TenantKey
+from podmuster.policy.progress import Kind, Progress, TenantKey
 from podmuster.policy.room import Layer, accumulate, charge, load
 from podmuster.quantity import Resources
 from podmuster.reasons import Reason, Wait
@@ -65,6 +65,7 @@ class Snapshot:
         self.end_times: list[float] = []
         self.evictable: dict[str, dict[JobKey, list[Pod]]] = {}  # by node: preemptible, or with a max-runtime
         self.unsettled: set[JobKey] = set()  # jobs that every plan must look at; they are in no line
+        self.asks: dict[tuple[Kind | None, int, float], int] = {}  # in all lines, by kind, count and runtime
         self.bare_drivers: set[JobKey] = set()  # started jobs with a driver and no min-resources
         self.arriving: dict[str, Occupant] = {}
         self.tolerations: dict[tuple[Toleration, ...], int] = {}
@@ -193,10 +194,12 @@ class Snapshot:
                 _tally(tenant.preemptible, node, sign)
         if _is_unsettled(progress):
             (self.unsettled.add if sign > 0 else self.unsettled.remove)(progress.key)
-        elif progress.ask and sign > 0:
-            insort(tenant.line, progress, key=by_rank)
-        elif progress.ask:
-            del tenant.line[bisect_left(tenant.line, progress.rank, key=by_rank)]
+        elif ask := progress.ask:
+            _tally(self.asks, (ask.kind, ask.count, ask.runtime), sign)
+            if sign > 0:
+                insort(tenant.line, progress, key=by_rank)
+            else:
+                del tenant.line[bisect_left(tenant.line, progress.rank, key=by_rank)]
         self._sweep(tenant)
 
     def _count_occupant(self, occupant: Occupant, sign: int) -> None:

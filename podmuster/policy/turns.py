@@ -12,7 +12,7 @@ from podmuster.policy.draft import Draft
 from podmuster.policy.forecast import is_too_large
 from podmuster.policy.model import Shape
 from podmuster.policy.nodes import Pool
-from podmuster.policy.packing import fill
+from podmuster.policy.packing import RoomOf, fill
 from podmuster.policy.progress import Ask, Kind, Progress, TenantKey
 from podmuster.policy.snapshot import by_rank
 
@@ -78,6 +78,7 @@ class _Round:
         self.draft = draft
         self.stopped = False
         self.refusals: Refusals = {}
+        self.unrefused = list(draft.snapshot.asks)
         self.unreclaimable: set[tuple[Kind | None, int]] = set()
         self.lending = bool(reclaim.lenders(draft))
         # One reservation stands for all jobs that need the same nodes.
@@ -111,6 +112,8 @@ class _Round:
         """Grant the tenant's first ask that can be granted."""
         draft = self.draft
         may_reclaim = self.lending and reclaim.is_under_share(draft, tenant)
+        if not may_reclaim and self._all_are_refused(tenant):
+            return False
         refusals = line.refusals if may_reclaim else self.refusals
         while job := next(_worth_trying(draft, chain(line.head, line.rest), refusals), None):
             line.head = []
@@ -131,12 +134,18 @@ class _Round:
             draft.first_blocked = draft.first_blocked or job
             if not reserved:
                 arrival = self._reserve(job, ask)
-                count, runtime = (ask.count, ask.runtime) if may_reclaim else _least_refused(draft, ask)
-                _note(refusals, ask, (count, runtime, arrival))
+                for count, runtime in [(ask.count, ask.runtime)] if may_reclaim else _least_refused(draft, job, ask):
+                    _note(refusals, ask, (count, runtime, arrival))
             if not draft.settings.backfill:
                 self.stopped = True
                 break
         return False
+
+    def _all_are_refused(self, tenant: TenantKey) -> bool:
+        """In a full cluster the first few lines answer every ask there is, and the others need not be read."""
+        while self.unrefused and _is_refused(self.refusals, *self.unrefused[-1], -inf):
+            self.unrefused.pop()
+        return not self.unrefused and not any(job.ask and job.tenant == tenant for job in self.draft.jobs.values())
 
     def _is_passing(self, job: Progress) -> bool:
         return self.draft.first_blocked is not None and self.draft.first_blocked.key != job.key
@@ -170,13 +179,19 @@ class _Round:
         return all(pool.isdisjoint(other) for other in self.awaited)
 
 
-def _least_refused(draft: Draft, ask: Ask) -> tuple[int, float]:
-    """The fewest pods and the shortest runtime with which a refused ask is sure to be refused still."""
-    if ask.kind and isinstance(shape := ask.kind.what, Shape):
-        slots = sum(spot.pods for spot in fill(shape, ask.count, draft.free.room, draft.free.nodes_for(shape)))
-        if slots < ask.count:
-            return slots + 1, 0
-    return ask.count, ask.runtime if draft.booked else 0
+def _least_refused(draft: Draft, job: Progress, ask: Ask) -> list[tuple[int, float]]:
+    """The fewest pods, each with the shortest runtime, with which a refused ask is sure to be refused still."""
+    runtime = ask.runtime if draft.booked else 0
+    if not (ask.kind and isinstance(shape := ask.kind.what, Shape)):
+        return [(ask.count, runtime)]
+
+    def slots(room: RoomOf) -> int:
+        return sum(spot.pods for spot in fill(shape, ask.count, room, draft.free.nodes_for(shape)))
+
+    free = slots(draft.free.room)
+    unreserved = slots(grants.open_room(draft, job, ask, ask.preemptible, draft.free.room)) if free else 0
+    least = (min(unreserved + 1, ask.count), runtime)
+    return [least, (free + 1, 0)] if free < ask.count else [least]
 
 
 def _note(refusals: Refusals, ask: Ask, entry: tuple[int, float, float]) -> None:
@@ -185,14 +200,17 @@ def _note(refusals: Refusals, ask: Ask, entry: tuple[int, float, float]) -> None
         refusals[ask.kind] = [entry, *(each for each in others if not all(map(le, entry, each)))]
 
 
+def _is_refused(refusals: Refusals, kind: Kind | None, count: int, runtime: float, arrival: float) -> bool:
+    for least_count, least_runtime, least_arrival in refusals.get(kind, ()):
+        if count >= least_count and runtime >= least_runtime and arrival >= least_arrival:
+            return True
+    return False
+
+
 def _worth_trying(draft: Draft, jobs: Iterable[Progress], refusals: Refusals) -> Iterator[Progress]:
-    """The only loop that visits every waiting job."""
+    """The only loop that may visit every waiting job."""
     changed = draft.jobs
     for listed in jobs:
         job = changed.get(listed.key, listed)
-        if ask := job.ask:
-            for count, runtime, arrival in refusals.get(ask.kind, ()):
-                if ask.count >= count and ask.runtime >= runtime and job.job.arrival >= arrival:
-                    break
-            else:
-                yield job
+        if (ask := job.ask) and not _is_refused(refusals, ask.kind, ask.count, ask.runtime, job.job.arrival):
+            yield job

@@ -147,8 +147,8 @@ class Actions:
             log.info(
                 "evicted a pod", extra={"pod": "/".join(pod.key), "cause": eviction.cause, "why": eviction.message}
             )
-        elif error.status not in (404, 409):
-            # A disruption budget answers 429. Meanwhile the policy looks for another way.
+        elif error.status != 404:
+            # A disruption budget answers 429, or 409 if it is busy. Meanwhile the policy looks for another way.
             self._planner.evicting.discard(pod.uid)
             pause = 1 if error.transient and error.status != 429 else _SETBACK_SECONDS
             self._planner.set_back(pod, Setback(time.time() + pause, f"pod {pod.name} cannot be evicted: {error}"))

@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from podmuster import keys, kinds
 from podmuster.controller import records, wire
+from podmuster.controller.indexes import IndexSet
 from podmuster.controller.records import Member, PodRecord, Record, Role
 from podmuster.controller.shapes import shape_of
 from podmuster.kinds import Kind
@@ -22,6 +23,7 @@ Decode = Callable[[Raw], Record]
 _Pairs = tuple[tuple[str, str], ...]
 
 _JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
+_OUR_MANAGER = "podmuster"  # the API server takes it from the User-Agent
 _ROLE_ANNOTATIONS = (*keys.DECLARED, *keys.ALSO_READ)
 _ROLE_LABELS = (keys.MANAGED, *keys.COSCHEDULING_LABELS, keys.SPARK_APP, keys.SPARK_ROLE, keys.KUEUE_QUEUE)
 
@@ -33,6 +35,7 @@ _quotas = msgspec.json.Decoder(wire.Object[wire.QuotaSpec, wire.Json])
 _groups = msgspec.json.Decoder(wire.Object[wire.GroupSpec, wire.Json])
 _resource_quotas = msgspec.json.Decoder(wire.Object[wire.ResourceQuotaSpec, wire.ResourceQuotaStatus])
 _stateful_sets = msgspec.json.Decoder(wire.Object[wire.StatefulSetSpec, wire.Present])
+_managed = msgspec.json.Decoder(wire.Managed)
 _identified = msgspec.json.Decoder(wire.Identified)
 
 
@@ -102,6 +105,9 @@ def _pod(conventions: Conventions, raw: Raw) -> PodRecord:
     if record.gated:
         # It is too late to opt out: its containers may already refer to an index.
         metadata.labels.pop(keys.MANAGED, None)
+    # Volcano adds this to a pod that has no group. It must not part a Job's pods, which share their indexes.
+    if metadata.annotations.get(keys.VOLCANO_GROUP) == f"podgroup-{record.owner_uid or record.uid}":
+        del metadata.annotations[keys.VOLCANO_GROUP]
     role = _role(metadata, spec, record.owner_name if record.job_uid else None, conventions)
     if role is None and record.gated:
         role = _stray_role(metadata)
@@ -117,8 +123,15 @@ def _pod(conventions: Conventions, raw: Raw) -> PodRecord:
         pinned=run is not None and keys.PINNED in metadata.annotations,
         # While a Job's finalizer is there, the Job still waits for the pod's result, and so do we.
         lost=record.deadline is not None and not record.finished and _JOB_FINALIZER not in metadata.finalizers,
-        released=None if record.gated else time.time(),
+        released=None if record.gated or record.started else _release_time(raw) if run else time.time(),
     )
+
+
+def _release_time(raw: Raw) -> float:
+    """The API server notes the second of our release patch, so a gang's timeout runs on across our restarts."""
+    managers = _managed.decode(raw).metadata.managed_fields
+    noted = (each.time.timestamp() + 1 for each in managers if each.manager == _OUR_MANAGER and each.time)
+    return min([time.time(), *noted])
 
 
 def _stray_role(metadata: wire.Metadata) -> Role:
@@ -175,6 +188,7 @@ def _job(conventions: Conventions, raw: Raw) -> records.JobRecord:
         parallelism=spec.parallelism,
         completions=spec.completions,
         succeeded=status.succeeded,
+        given_up=IndexSet(status.failed_indexes).count(),
         suspended=spec.suspend,
         finished=any(each.type in ("Complete", "Failed") and each.status == "True" for each in status.conditions),
         ignores_disruptions=_ignores_disruptions(rules),

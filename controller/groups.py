@@ -94,7 +94,7 @@ def _status(view: JobView) -> Json:
     if view.memory.ended:
         # A spare pod that failed does not fail the group.
         phase = "Finished" if view.succeeded >= least or not failed else "Failed"
-    elif running and running + view.succeeded >= least:
+    elif running and running + view.done >= least:
         phase = "Running"
     else:
         phase = "Scheduling" if any(not pod.gated and not pod.finished for pod in view.run_pods) else "Pending"

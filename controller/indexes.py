@@ -24,6 +24,9 @@ class IndexSet:
     def __str__(self) -> str:
         return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in self._ranges)
 
+    def count(self) -> int:
+        return sum(last - first + 1 for first, last in self._ranges)
+
     def add(self, index: int) -> None:
         self._add_range(index, index)
 

@@ -51,6 +51,11 @@ class JobView:
     def holder(self) -> Holder:
         return self.role.membership.holder if self.role else Holder.PODMUSTER
 
+    @property
+    def done(self) -> int:
+        """Members that count toward the minimum because they will not run again."""
+        return self.succeeded + sum(job.given_up for job in self.jobs)
+
     def admits(self, pod: Member) -> bool:
         """Whether the pod goes through our admission. The others get their index, and are let through."""
         return self.managed and pod.role.membership.holder == Holder.PODMUSTER
@@ -86,6 +91,10 @@ def view_job(store: Store, key: JobKey, cast: Cast, tracker: RunTracker) -> JobV
         terms = replace(memory.terms, min_member=least)
 
     seen = sum(pod.succeeded and pod.job_uid is not None for pod in run_pods)
+    by_job = memory.job_successes | {job.uid[:8]: job.succeeded for job in run_jobs if job.succeeded}
+    if terms.min_member > max(sum(memory.job_successes.values()), 1):
+        # A finished Job may be cleaned away while the rest of its gang still runs.
+        memory.job_successes = by_job
     pods = sorted(store.members.get(key, {}).values(), key=_age)
     roles = (each.role for each in (*together(run_pods[:1], run_jobs), *pods[:1]))
     return JobView(
@@ -100,7 +109,7 @@ def view_job(store: Store, key: JobKey, cast: Cast, tracker: RunTracker) -> JobV
         brought=brought,
         minimum=minimum,
         terms=terms,
-        succeeded=memory.loose_successes + max(seen, sum(job.succeeded for job in run_jobs)),
+        succeeded=memory.loose_successes + max(seen, sum(by_job.values())),
     )
 
 
@@ -163,7 +172,7 @@ def policy_job(view: JobView, store: Store, setbacks: Mapping[str, Setback], evi
         arrival=view.memory.since,
         pods=pods,
         min_member=view.terms.min_member,
-        succeeded=view.succeeded,
+        succeeded=view.done,
         min_resources={} if view.memory.ended else view.terms.min_resources,
         queue=view.terms.queue,
         fallback_queue=view.terms.fallback_queue,

@@ -81,6 +81,9 @@ class Planner:
             self._trackers.pop(key, None)
             self.views.pop(key, None)
             self._unplan(key)
+            if cast and key in store.quotas:
+                # Until the JobQuota is collected, its status.run would have new pods carry on the run that is over.
+                self._trackers[key] = RunTracker(cast, None)
             return
         if key not in self._trackers:
             self._trackers[key] = RunTracker(cast, store.quotas.get(key))

@@ -20,7 +20,7 @@ _NAMED_NODES = 5
 
 
 def has_quota(view: JobView) -> bool:
-    return bool(view.jobs or view.claim or any(pod.role.membership.group and not pod.job_uid for pod in view.run_pods))
+    return bool(view.jobs or view.claim or any(pod.role.membership.group or pod.job_uid for pod in view.run_pods))
 
 
 def next_quota_write(view: JobView, standing: Standing, store: Store, now: float) -> Write | None:

@@ -51,10 +51,11 @@ class Reconciler:
             current = self._round(time.time())
             if not self._store.changes.bears_on_plan:
                 break
-        else:
-            return 0
+        # Also if it has not settled: one restless job must not keep every JobQuota from being written.
         busy = self._urgent.in_flight > 0
         self._publisher.work(current, time.time(), busy)
+        if self._store.changes.bears_on_plan:
+            return 0
         reminders = (self._actions.retries.next_due(), self._planner.reminders.next_due())
         return earliest(current.wake_at, self._publisher.next_due(busy), *reminders)
 

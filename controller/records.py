@@ -74,9 +74,8 @@ class Member(PodRecord, frozen=True, gc=False, kw_only=True):
     run: str | None = None  # the run that it was released in
     pinned: bool = False
     lost: bool = False  # deleted before it finished, so that no exit code makes it a success
-    # Known only to the process that saw or made the release.
     released: float | None = None
-    planned_node: str | None = None
+    planned_node: str | None = None  # known only to the process that made the release
     expected: bool = False  # stands for a release that the watch has not shown yet
 
     @property
@@ -89,7 +88,8 @@ class Member(PodRecord, frozen=True, gc=False, kw_only=True):
 
     @property
     def succeeded(self) -> bool:
-        return self.phase == "Succeeded" and not self.lost
+        # A pod with no end reaches this phase only by exiting cleanly when its node stops it.
+        return self.phase == "Succeeded" and not (self.lost or self.endless)
 
     @property
     def driver(self) -> bool:
@@ -102,6 +102,7 @@ class JobRecord(Record, frozen=True, gc=False):
     parallelism: int
     completions: int | None
     succeeded: int
+    given_up: int  # indexes that have failed for good, under a backoffLimitPerIndex
     suspended: bool
     finished: bool
     ignores_disruptions: bool

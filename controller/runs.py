@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from podmuster.controller.indexes import IndexSet
 from podmuster.controller.records import JobRecord, Member, QuotaRecord, together
+from podmuster.controller.shapes import shared
 from podmuster.policy.model import Run
 from podmuster.quantity import Resources
 
@@ -41,6 +43,7 @@ class Memory(Struct, rename="camel", omit_defaults=True):
     succeeded: dict[str, str] = {}  # index ranges, by Job uid or LOOSE
     loose_successes: int = 0
     counted_to: int = 0  # the version of the last of them
+    job_successes: dict[str, int] = {}  # by the start of a Job's uid, until they make up the minimum
     spent_claim: str | None = None  # the hand-written spec that has had its pods
     admission: Run = Run()
 
@@ -124,13 +127,16 @@ def _claim_id(claim: QuotaRecord) -> str:
 
 
 def _stored(quota: QuotaRecord | None) -> Memory | None:
-    if quota is None or not quota.status.get("run"):
+    if quota is None or not (run := quota.status.get("run")):
         return None
     try:
-        return msgspec.convert(quota.status["run"], Memory)
+        memory = msgspec.convert(run, Memory)
     except msgspec.ValidationError as error:
         log.warning("cannot read status.run", extra={"job": "/".join(quota.key), "error": str(error)})
         return None
+    if memory.admission.member:
+        memory.admission = replace(memory.admission, member=shared(memory.admission.member))
+    return memory
 
 
 def _fresh(cast: Cast) -> Memory:

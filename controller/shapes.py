@@ -40,7 +40,7 @@ def _shape(spec: wire.PodSpec, status: wire.PodStatus) -> Shape:
         or any(volume.persistent_volume_claim or volume.ephemeral for volume in spec.volumes)
         or bool(spec.resource_claims)
     )
-    return _shared(
+    return shared(
         Shape(
             requests=sorted_requests(pod_requests(spec, status)),
             node_selector=tuple(sorted(spec.node_selector.items())),
@@ -93,6 +93,6 @@ def _is_sidecar(container: wire.Container) -> bool:
 
 
 @lru_cache(maxsize=16384)
-def _shared(shape: Shape) -> Shape:
+def shared(shape: Shape) -> Shape:
     """One object for equal shapes, so that a pod's record costs a pointer."""
     return shape

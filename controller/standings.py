@@ -62,8 +62,10 @@ def _held_back(view: JobView, setbacks: Mapping[str, Setback]) -> Wait | None:
 def _never_complete(view: JobView, store: Store) -> Wait | None:
     """Why the missing pods may never be created."""
     live = [pod for pod in view.run_pods if not pod.finished]
-    if len(live) + view.succeeded >= view.terms.min_member:
+    if len(live) + view.done >= view.terms.min_member:
         return None
+    if suspended := next((job for job in view.jobs if job.suspended and not job.finished), None):
+        return Wait(Reason.SUSPENDED, f"Job {suspended.name} is suspended")
     for owner in filter(None, {pod.owner_uid for pod in live}):
         stateful_set = store.stateful_sets.get(owner)
         if stateful_set and stateful_set.ordered:

@@ -59,6 +59,8 @@ class Store:
         self.queues: dict[str, records.QueueRecord] = {}
         self.namespaces: dict[str, records.NamespaceRecord] = {}
         self._relabelled: set[str] = set()
+        # By Job uid: members filed before their Job was seen, or under another job than it, as a webhook may cause.
+        self._adrift: dict[str, dict[str, Member]] = {}
         self._by_uid: defaultdict[Kind, dict[str, Any]] = defaultdict(
             dict, {kinds.PODS: self.pods, kinds.JOBS: self.jobs, kinds.STATEFUL_SETS: self.stateful_sets}
         )
@@ -142,14 +144,22 @@ class Store:
             self.changes.pods.add(old.uid)
             if isinstance(old, Member):
                 _unfile(self.members, old.job_key, old.uid)
+                _unfile(self._adrift, old.job_uid or "", old.uid)
                 self.changes.jobs.add(old.job_key)
         if new is not None:
             self.changes.pods.add(new.uid)
             if isinstance(new, Member):
                 self.members.setdefault(new.job_key, {})[new.uid] = new
                 self.changes.jobs.add(new.job_key)
+                if new.job_uid and not ((job := self.jobs.get(new.job_uid)) and job.job_key == new.job_key):
+                    self._adrift.setdefault(new.job_uid, {})[new.uid] = new
 
     def _file_job(self, old: JobRecord | None, new: JobRecord | None) -> None:
+        if job := new or old:
+            for pod in list(self._adrift.get(job.uid, {}).values()):
+                self.changes.jobs.add(pod.job_key)
+                if pod.job_key == job.job_key:
+                    _unfile(self._adrift, job.uid, pod.uid)
         if old and old.job_key:
             _unfile(self.member_jobs, old.job_key, old.uid)
             self.changes.jobs.add(old.job_key)

@@ -1,5 +1,6 @@
 """Any change may alter why any job waits, so each job's standing is looked at in turn, a slice at a time."""
 
+import logging
 import time
 from collections.abc import Iterator
 
@@ -11,6 +12,8 @@ from podmuster.controller.standings import explained, handed_off
 from podmuster.controller.store import Store, Target
 from podmuster.policy import Plan
 from podmuster.policy.model import JobKey, Share, Standing
+
+log = logging.getLogger(__name__)
 
 _SHORTEST_PAUSE = 0.5
 _PAUSE_PER_COST = 10  # so that surveys take a small part of the time at any size
@@ -35,6 +38,14 @@ class Survey:
         self._standings[view.key] = explained(standing, view, self._store, self._planner.setbacks)
         return self._standings[view.key]
 
+    def _has_news(self, view: JobView, plan: Plan) -> bool:
+        try:
+            return self._standings.get(view.key) != self.standing(view, plan)
+        except Exception:
+            metrics.RECONCILE_ERRORS.inc()
+            log.exception("cannot explain a job", extra={"job": "/".join(view.key)})
+            return False
+
     def changed(self, plan: Plan, now: float, seconds: float) -> Iterator[Target]:
         """Go on for about this long, and yield the JobQuotas and Queues that have something new to say."""
         views, started = self._planner.views, time.thread_time()
@@ -46,7 +57,7 @@ class Survey:
             self._standings = {key: self._standings[key] for key in self._left if key in self._standings}
         while self._left and time.thread_time() < started + seconds:
             view = views.get(self._left.pop())
-            if view and self._standings.get(view.key) != self.standing(view, plan):
+            if view and self._has_news(view, plan):
                 yield kinds.JOB_QUOTAS, view.key
         if not self._left:
             shares = plan.shares()

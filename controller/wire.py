@@ -55,6 +55,21 @@ class Identified(Wire):
     metadata: Metadata
 
 
+class Manager(Wire):
+    manager: str = ""
+    time: datetime | None = None
+
+
+class Managers(Wire):
+    managed_fields: tuple[Manager, ...] = ()
+
+
+class Managed(Wire):
+    """Who wrote an object, and when. It is seldom needed, and so no part of Metadata."""
+
+    metadata: Managers
+
+
 class Object(Identified, Generic[SpecT, StatusT]):
     spec: SpecT | None = None
     status: StatusT | None = None
@@ -178,6 +193,7 @@ class JobSpec(Wire):
 
 class JobStatus(Wire):
     succeeded: int = 0
+    failed_indexes: str = ""
     conditions: tuple[Condition, ...] = ()
 
 

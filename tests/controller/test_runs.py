@@ -3,6 +3,7 @@ import random
 import pytest
 
 from podmuster import keys, kinds
+from podmuster.controller.quotas import has_quota
 from podmuster.sandbox import manifests
 from tests.controller.world import World
 
@@ -142,3 +143,41 @@ def test_gated_pods_that_a_job_orphans_are_let_through_with_distinct_indexes():
     world.planner.refresh(world.now)
     (view,) = world.planner.views.values()
     assert ([view.admits(pod) for pod in view.ready], view.offers["pods"].free) == ([False, False], [0, 1])
+
+
+def test_a_group_that_is_deleted_and_made_again_starts_a_new_run_though_its_job_quota_lingers(world):
+    world.end("a")
+    world.save()
+    world.delete("a")
+    world.delete("b")
+    world.planner.refresh(world.now)
+    world.add_pod("c", min_member=3)
+    assert (world.view().terms.min_member, world.view().succeeded, world.start("c")) == (3, 0, 0)
+
+
+def test_nothing_is_remembered_of_a_job_once_its_job_quota_has_gone_too(world):
+    world.delete("a")
+    world.delete("b")
+    world.planner.refresh(world.now)
+    world.put(world.objects[kinds.JOB_QUOTAS, "g"], deleted=True)
+    world.planner.refresh(world.now)
+    assert (world.planner.views, world.planner._trackers) == ({}, {})
+
+
+def test_a_pod_with_a_group_that_its_job_lacks_is_ready_once_the_job_is_seen():
+    world = World()
+    world.put(manifests.job("j", 2), watched=False)
+    world.add_pod("a", owner="j")
+    assert world.view().ready == []
+    world.put(world.objects[kinds.JOBS, "j"])
+    assert (len(world.view().ready), has_quota(world.view())) == (1, True)
+
+
+def test_the_group_that_volcano_adds_to_a_jobs_pod_does_not_split_the_jobs_indexes():
+    world, volcano = World(), {"spec": {"schedulerName": "volcano"}}
+    world.put(manifests.job("j", 2, **volcano))
+    added = {keys.VOLCANO_GROUP: f"podgroup-{world.objects[kinds.JOBS, 'j']['metadata']['uid']}"}
+    world.add_pod("a", owner="j", group=None, annotations=added, **volcano)
+    world.add_pod("b", owner="j", group=None, **volcano)
+    world.planner.refresh(world.now)
+    assert [offer.free for view in world.planner.views.values() for offer in view.offers.values()] == [[0, 1]]

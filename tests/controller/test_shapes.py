@@ -33,7 +33,11 @@ CASES = {
         {"cpu": "3"},
     ),
     "pod-level requests replace those of containers, and overhead is added": (
-        {"resources": {"requests": {"cpu": "4"}}, "overhead": {"cpu": "250m"}, "containers": [container(cpu="1", memory="1Gi")]},
+        {
+            "resources": {"requests": {"cpu": "4"}},
+            "overhead": {"cpu": "250m"},
+            "containers": [container(cpu="1", memory="1Gi")],
+        },
         {"cpu": "4250m", "memory": "1Gi"},
     ),
     "a limit stands for a missing request": (

@@ -58,7 +58,7 @@ class World:
     def start(self, name):
         """Release a pod with the index on offer, and let it run. Returns the index."""
         view, manifest = self.view(), self.pod(name)
-        owner = next((each["uid"] for each in manifest["metadata"].get("ownerReferences", ())), "pods")
+        owner = self.store.pods[manifest["metadata"]["uid"]].job_uid or "pods"
         index = view.offers[owner].free[0]
         manifest["metadata"]["labels"][keys.INDEX_LABEL] = str(index)
         manifest["metadata"]["annotations"][keys.RUN] = view.memory.id

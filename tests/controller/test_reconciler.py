@@ -1,0 +1,51 @@
+"""One job's trouble stays its own."""
+
+from podmuster import kinds
+from podmuster.controller import reconciler
+from podmuster.controller.actions import Actions
+from podmuster.controller.survey import Survey
+from podmuster.errors import ApiError
+from podmuster.policy import plan
+from podmuster.policy.model import Cause, Eviction, JobKey, Run
+from tests.controller.world import KEY, SETTINGS, World
+
+
+class RefusedWriter:
+    def submit(self, kind, name, send, done):
+        done(ApiError(409, "the disruption budget has been modified"))
+
+
+def test_a_pod_whose_eviction_met_a_conflict_is_not_taken_for_terminating():
+    world = World()
+    world.add_pod("a", preemptible="true")
+    world.start("a")
+    (pod,) = world.view().pods
+    actions = Actions(world.store, world.planner, RefusedWriter(), SETTINGS.may_manage)
+    actions.evict([Eviction(KEY, pod.uid, Cause.RECLAIMED, "for another tenant")])
+    world.view()
+    assert [pod.terminating for pod in world.planner.snapshot.jobs[KEY].job.pods] == [False]
+
+
+def test_a_job_that_cannot_be_explained_does_not_silence_the_others():
+    world = World()
+    world.add_pod("a")
+    world.add_pod("b", group="broken")
+    world.view()
+    world.planner.snapshot.drop_job(JobKey("ns", "broken"))
+    news = Survey(world.store, world.planner).changed(plan(world.planner.snapshot, world.now), world.now, 60)
+    assert list(news) == [(kinds.JOB_QUOTAS, KEY)]
+
+
+def test_job_quotas_are_written_though_a_plan_never_settles(monkeypatch):
+    def restless(snapshot, now):
+        made = plan(snapshot, now)
+        made.runs[KEY] = Run()
+        return made
+
+    published = []
+    monkeypatch.setattr(reconciler, "plan", restless)
+    monkeypatch.setattr(reconciler.Publisher, "work", lambda *arguments: published.append(arguments))
+    world = World()
+    world.add_pod("a")
+    due = reconciler.Reconciler(None, world.store, SETTINGS, lambda: False, print).step()
+    assert (due, len(published)) == (0, 1)

@@ -154,7 +154,7 @@ class Keeper:
                         self._changed.set()
             except ApiError as error:
                 log.debug("watch ended", extra={"path": path, "error": str(error)})
-                time.sleep(_RETRY_SECONDS)
+            time.sleep(_RETRY_SECONDS)
 
 
 def _bundles(configuration: Any) -> set[bytes]:

@@ -66,7 +66,7 @@ def advance(
 def expiries(held: Certificates) -> dict[str, datetime]:
     """When the serving certificate and its CA expire. It must be usable, as it is in whatever advance returns."""
     serving = _read(held.certificate)[0]
-    ca = next(ca for ca in _read(held.trusted) if _signed(serving, ca))
+    ca = next(ca for ca in _read(held.trusted) if is_signed_by(serving, ca))
     return {"serving": serving.not_valid_after_utc, "ca": ca.not_valid_after_utc}
 
 
@@ -82,10 +82,10 @@ def _signer(
         return None
     if not has_key or not _is_valid(certificate, now) or not set(map(alternative_name, hosts)) <= set(names):
         return None
-    return next((ca for ca in cas if _signed(certificate, ca)), None)
+    return next((ca for ca in cas if is_signed_by(certificate, ca)), None)
 
 
-def _signed(certificate: x509.Certificate, ca: x509.Certificate) -> bool:
+def is_signed_by(certificate: x509.Certificate, ca: x509.Certificate) -> bool:
     try:
         certificate.verify_directly_issued_by(ca)
     except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):

@@ -240,7 +240,9 @@ def test_a_deleted_secret_comes_back_and_the_old_ca_stays_trusted(helm, cluster,
     assert base64.b64decode(before["ca.crt"]) in base64.b64decode(after["ca.crt"])
     assert ours.get(SECRETS, SECRET)["metadata"]["annotations"]["meta.helm.sh/release-name"] == "podmuster"
 
-    helm.upgrade("--set=logLevel=debug,networkPolicy.enabled=true,monitoring.dashboard=true")
+    helm.upgrade(
+        "--reset-then-reuse-values", "--set=logLevel=debug,networkPolicy.enabled=true,monitoring.dashboard=true"
+    )
     assert (secret_data(ours), bundles(cluster)) == (after, {after["ca.crt"]})
 
 

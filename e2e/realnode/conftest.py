@@ -35,7 +35,8 @@ def installation(node, _installation):
         yield _installation
     finally:
         # pytest shows this if the test failed.
-        for event in list(node.client.items(EVENTS.path(), {"fieldSelector": "type=Warning"}))[-20:]:
+        warnings = {"fieldSelector": "type=Warning,reason!=MissingClusterDNS"}
+        for event in list(node.client.items(EVENTS.path(), warnings))[-20:]:
             print(event["involvedObject"]["name"], event["message"])
         logs = _installation.logs()
         for pod, log in logs.items():

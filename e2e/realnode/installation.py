@@ -8,7 +8,7 @@ from podmuster.kinds import PODS
 from podmuster.sandbox import install, manifests
 
 # Real containers on a busy machine.
-PATIENCE = 300
+PATIENCE = 600
 
 
 def soon(read, expected=bool):

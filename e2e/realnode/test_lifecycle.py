@@ -41,8 +41,14 @@ def wait_until_replaced(installation, old_pods):
 
 def upgrade(installation, values):
     old_pods = installation.pods("controller")
-    installation.helm.upgrade("--reuse-values", f"--set={values}", "--wait")
+    installation.helm.upgrade("--reset-then-reuse-values", f"--set={values}", "--wait")
     wait_until_replaced(installation, old_pods)
+
+
+def test_doctor_finds_nothing_to_mend(node, ns, start):
+    doctor = start("doctor", "--kubeconfig", node.kubeconfig)
+    assert doctor.wait() == 0
+    assert "Problems: 0. Warnings: 0. Skipped: 0." in doctor.output
 
 
 def test_no_creation_fails_during_an_upgrade(installation, ns, steady):

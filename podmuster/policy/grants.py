@@ -6,7 +6,7 @@ from math import inf
 
 from podmuster.policy import holds
 from podmuster.policy.draft import Draft, Unbound
-from podmuster.policy.model import Shape
+from podmuster.policy.model import JobKey, Shape
 from podmuster.policy.packing import Placement, RoomOf, fill
 from podmuster.policy.progress import Ask, Progress
 from podmuster.policy.room import PODS, Room, accumulate, beyond, load
@@ -22,17 +22,29 @@ def limit_on(draft: Draft, job: Progress, ask: Ask) -> Wait | None:
     if tenant.limit:
         wanted = total([draft.used(tenant.key), tenant.leaving, beyond(ask.total, job.held if ask.pods else {})])
         accumulate(wanted, draft.evicted_from.get(tenant.key, {}))
-        if not job.unstoppable:  # or jobs that pass a reservation could use up its part of the limit
-            for other in (booking.job for booking in draft.bookings.values()):
-                if other.ask and other.tenant == job.tenant and other.key != job.key:
-                    accumulate(wanted, other.ask.total)
-        if any(wanted.get(name, 0) > most for name, most in tenant.limit.items() if name in ask.total):
-            needs = amounts({name: amount for name, amount in ask.total.items() if name in tenant.limit})
-            limit = amounts(tenant.limit)
-            return Wait(Reason.QUEUE_LIMIT, f"needs {needs}, which would take Queue {tenant.key.name} past {limit}")
+        for kept, note in (({}, ""), (_kept_for_reservations(draft, job), ", counting its job with a reservation")):
+            limits = (each for each in tenant.limit.items() if each[0] in ask.total)
+            if any(wanted.get(name, 0) + kept.get(name, 0) > most for name, most in limits):
+                needs = amounts({name: amount for name, amount in ask.total.items() if name in tenant.limit})
+                effect = f"would take Queue {tenant.key.name} past {amounts(tenant.limit)}"
+                return Wait(Reason.QUEUE_LIMIT, f"needs {needs}, which {effect}{note}")
     if ask.pods and ask.pods[0].driver and not job.job.min_resources:
         return _driver_limit(draft, job, ask)
     return None
+
+
+def _kept_for_reservations(draft: Draft, job: Progress) -> Resources:
+    """The part of its tenant's limit that a job must leave. Only seniors count, or two could wait for each other."""
+    if job.unstoppable:
+        return {}
+    kin = [booking.job for booking in draft.bookings.values() if booking.job.tenant == job.tenant]
+    if job.key in draft.bookings:
+        kin = [other for other in kin if _seniority(other) < _seniority(job)]
+    return total(other.ask.total for other in kin if other.ask)
+
+
+def _seniority(job: Progress) -> tuple[bool, float, tuple[int, float, JobKey]]:
+    return not job.owed, job.run.reservation.since if job.run.reservation else inf, job.rank
 
 
 def _driver_limit(draft: Draft, job: Progress, ask: Ask) -> Wait | None:
@@ -96,8 +108,11 @@ def find_room(draft: Draft, job: Progress, ask: Ask) -> Placement | None:
 
 def start(draft: Draft, job: Progress, passing: bool = False) -> bool:
     """Grant a job's ask if its limits and the room allow. `passing` says that it goes ahead of a blocked job."""
-    ask = job.ask
-    if not ask or limit_on(draft, job, ask):
+    return job.ask is not None and any(_try(draft, job, ask, passing) for ask in job.strides(job.ask))
+
+
+def _try(draft: Draft, job: Progress, ask: Ask, passing: bool) -> bool:
+    if limit_on(draft, job, ask):
         return False
     if draft.tenant(job).autoscaled:
         _grant(draft, draft.edit(job.key), ask, None, passing=False)

@@ -48,7 +48,8 @@ def _keep_room(draft: Draft, job: Progress) -> bool:
         return False
     if vacant:
         hold = job.run.hold or Hold({}, until)
-        job.remember(hold=Hold(maximum([hold.total, total([job.used, vacant])]), max(hold.until, until), hold.nodes))
+        owed = maximum([hold.total, total([job.used, vacant])])
+        job.remember(hold=replace(hold, total=owed, until=max(hold.until, until)))
     return True
 
 
@@ -97,10 +98,11 @@ def after_grant(draft: Draft, job: Progress, ask: Ask, placement: Placement | No
         hold = replace(hold, total=total([maximum([hold.total, job.used]), ask.total]))
         _add(draft, job, hold, placement.loads() if placement else {})
     elif ask.demand.extra:
-        _add(draft, job, Hold(job.job.min_resources, until), placement.held if placement else {})
+        _add(draft, job, Hold(job.job.min_resources, until, peak=job.workers), placement.held if placement else {})
     elif hold and job.held:
-        if job.job.min_resources or job.job.claim:  # a hold that is being used does not lapse
-            job.remember(hold=replace(hold, until=max(hold.until, until)))
+        # A hold that is filling up does not lapse. Pods that only replace others leave the rest as unused as it was.
+        if (job.job.min_resources or job.job.claim) and job.workers > hold.peak:
+            job.remember(hold=replace(hold, until=max(hold.until, until), peak=job.workers))
         restore(draft, job)
         top_up(draft, job)
     elif hold:

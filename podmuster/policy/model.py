@@ -128,6 +128,7 @@ class Hold(Struct, frozen=True, rename="camel", omit_defaults=True):
     total: Resources  # what the job is owed, its pods included
     until: float
     nodes: dict[str, Resources] = {}  # where the unused part lies
+    peak: int = 0  # the most workers that the job has had in it
 
 
 class Run(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -145,6 +146,7 @@ class Run(Struct, frozen=True, rename="camel", omit_defaults=True):
     reclaimed_at: float | None = None  # when pods were last evicted for it, until it has their room
     reclaimed_on: tuple[str, ...] = ()  # the nodes of that room
     failing_since: float | None = None  # its release, if a pin went bad before the gang was whole
+    whole_at: float | None = None  # when its gang was bound, if pods beyond its minimum were stuck
     requeues: int = 0
     not_before: float | None = None  # the end of its backoff
 

@@ -1,7 +1,7 @@
 """How far a job has got, and what it asks for next."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from math import inf
 from typing import Any, Self
@@ -14,6 +14,8 @@ from podmuster.policy.room import PODS, accumulate, beyond, charge
 from podmuster.policy.wording import amounts
 from podmuster.quantity import Resources, maximum, times
 from podmuster.reasons import Reason, Wait
+
+_STRIDE_PART = 32  # in one turn, a claim grows by one replica or by this part of what it has
 
 
 class Demand(Struct, frozen=True, cache_hash=True):
@@ -130,6 +132,11 @@ class Progress:
         """Whether no reservation may block its ask."""
         return self.owed or bool(self.ask and self.ask.minimum and self.admitted)
 
+    @property
+    def has_choice(self) -> bool:
+        """Whether it matters which of its gated pods come first."""
+        return len(self.gated) > max(self.missing, 1) and len(count_shapes(self.gated)) > 1
+
     def is_guest_of(self, other: "Progress") -> bool:
         """Whether it was let past the other job's reservation because it can be evicted."""
         reservation, passed = other.run.reservation, self.run.guest_of
@@ -148,6 +155,16 @@ class Progress:
         step = self._next_step()
         self.ask, self.lacks = (step, None) if isinstance(step, Ask) else (None, step)
 
+    def strides(self, ask: Ask) -> Iterator[Ask]:
+        """The ask, after larger ones that may stand in for it: a claim for millions cannot take a turn for each."""
+        if (claim := self.job.claim) and not ask.pods and not ask.minimum:
+            won = max(self.run.won, self.workers)
+            count = min(won // _STRIDE_PART, claim.replicas - won)
+            while count > 1:
+                yield self._ask_for_claim(claim, count)
+                count //= 2
+        yield ask
+
     def _next_step(self) -> Ask | Wait | None:
         job, run = self.job, self.run
         if job.obstacle:
@@ -158,7 +175,7 @@ class Progress:
                 f"its gang was not bound within {job.schedule_timeout} s; attempt {run.requeues + 1} follows a pause",
             )
         claim = None if run.lapsed else job.claim
-        if claim and not self.admitted and not self.started:
+        if claim and claim.replicas and not self.admitted and not self.started:
             return self.queue_wait or self._ask_for_claim(claim, max(claim.min_replicas, 1))
         step = self._ask_for_pods()
         if claim and not isinstance(step, Ask) and max(run.won, self.workers) < claim.replicas:
@@ -169,6 +186,8 @@ class Progress:
         job, waiting = self.job, len(self.gated) - self.next
         if not waiting and (self.started or self.admitted):
             return None
+        if not waiting and job.claim and not job.claim.replicas:
+            return Wait(Reason.MEMBERS_MISSING, "its JobQuota asks for 0 replicas")
         if not waiting and self.run.lapsed:
             return Wait(Reason.MEMBERS_MISSING, f"its room lay unused for {job.schedule_timeout} s and was given back")
         if waiting and self.gated[self.next].driver:

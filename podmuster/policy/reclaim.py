@@ -20,7 +20,7 @@ def is_under_share(draft: Draft, tenant: TenantKey) -> bool:
 def lenders(draft: Draft) -> list[TenantKey]:
     """The tenants that room can be reclaimed from, the furthest over its share first."""
     tenants = draft.snapshot.tenants
-    over = [key for key, tenant in tenants.items() if tenant.preemptible and _is_over_share(draft, key, {})]
+    over = [key for key, tenant in tenants.items() if tenant.preemptible and is_over_share(draft, key, {})]
     return sorted(over, key=lambda key: (-draft.share(key) / tenants[key].weight, key))
 
 
@@ -71,7 +71,7 @@ def reclaim(draft: Draft, job: Progress) -> bool:
     return job.key in draft.reclaiming
 
 
-def _is_over_share(draft: Draft, tenant: TenantKey, lost: Resources) -> bool:
+def is_over_share(draft: Draft, tenant: TenantKey, lost: Resources) -> bool:
     return draft.dominant(beyond(draft.used(tenant), lost)) > draft.fair_shares[tenant] + _ROUNDING
 
 
@@ -87,7 +87,7 @@ def _clear_room(draft: Draft, job: Progress, ask: Ask) -> tuple[list[victims.Vic
         # Preemptible work must leave the shares more even, or two tenants would evict each other for ever.
         before = draft.dominant(beyond(draft.used(tenant), lost)) / tenants[tenant].weight
         evener = after < before - _ROUNDING or not any(pod.preemptible for pod in ask.pods)
-        return evener and _is_over_share(draft, tenant, lost)
+        return evener and is_over_share(draft, tenant, lost)
 
     def is_open(node: str) -> bool:
         # A reservation with no start time may never start, so it cannot shield a tenant that is over its share.

@@ -140,7 +140,8 @@ def _clear_room(draft: Draft, job: Progress, ask: Ask) -> None:
         return
 
     def overran(pod: Pod) -> bool:
-        return pod.started and stay_of(pod, "", pod.since).ends <= draft.now
+        # A gang can go only once its last pod has overrun, which may be after the reservation's start.
+        return pod.started and draft.expired(stay_of(pod, "", pod.since).ends)
 
     def wanted(other: Progress, pod: Pod) -> bool:
         return other.key != job.key and (overran(pod) or _is_guest(job, other, pod.since))

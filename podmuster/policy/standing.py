@@ -81,9 +81,13 @@ def _why_not_granted(draft: Draft, job: Progress, ask: Ask, deferred: bool) -> W
 
 def _front_of_line(draft: Draft, job: Progress) -> list[Progress]:
     if job.tenant not in draft.fronts:
-        waiting = (each for each in draft.tenant(job).line if draft.current(each.key).ask)
+        waiting = (each for each in draft.tenant(job).line if _competes(draft, draft.current(each.key)))
         draft.fronts[job.tenant] = list(islice(waiting, FRONT_OF_LINE))
     return draft.fronts[job.tenant]
+
+
+def _competes(draft: Draft, job: Progress) -> bool:
+    return job.ask is not None and not (draft.too_large(job.ask.demand) or grants.limit_on(draft, job, job.ask))
 
 
 def _needs(ask: Ask) -> str:

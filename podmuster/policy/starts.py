@@ -20,6 +20,7 @@ def account_for_started_jobs(draft: Draft) -> list[Progress]:
     """Take off the free room all that earlier plans gave away. Returns the jobs that are in no line."""
     jobs = sorted(map(draft.edit, draft.snapshot.unsettled), key=by_rank)
     for job in jobs:
+        _put_hopeless_pods_last(draft, job)
         _adopt(draft, job)
         _watch_start(draft, job)
         holds.review(draft, job)
@@ -51,6 +52,12 @@ def _live(job: Progress) -> list[Pod]:
     return [pod for pod in job.job.pods if pod.state is not PodState.GATED and not pod.terminating]
 
 
+def _put_hopeless_pods_last(draft: Draft, job: Progress) -> None:
+    """Or a Deployment's pods that no node can take would hold up the rollout that mends them."""
+    if job.has_choice:
+        job.gated = tuple(sorted(job.gated, key=lambda pod: (not pod.driver, not draft.snapshot.nodes.pool(pod.shape))))
+
+
 def _adopt(draft: Draft, job: Progress) -> None:
     """The pods are the truth: make up the Run of a job that started without one."""
     if job.run.not_before is not None and draft.expired(job.run.not_before):
@@ -74,8 +81,12 @@ def _watch_start(draft: Draft, job: Progress) -> None:
         job.remember(failing_since=None)
     if draft.tenant(job).autoscaled or not (job.unbound or job.run.failing_since is not None):
         return
-    workers = [pod for pod in _live(job) if not pod.driver]
-    began = job.run.failing_since if whole or job.run.failing_since is not None else _start_of_first_try(workers)
+    workers, began = [pod for pod in _live(job) if not pod.driver], job.run.failing_since
+    unbound = [pod for pod in job.unbound if not pod.driver and (pod.since or 0) > (job.run.whole_at or 0)]
+    if whole and any(pod.unschedulable or has_timed_out(draft, job, pod) for pod in unbound):
+        job.remember(whole_at=draft.now)
+    elif not whole and began is None:
+        began = _start_of_first_try(workers, unbound)
     if began is not None and draft.expired(began + job.job.schedule_timeout):
         if all(pod.replaceable for pod in workers):
             _requeue(draft, job, workers)
@@ -89,16 +100,15 @@ def _watch_start(draft: Draft, job: Progress) -> None:
             job.remember(failing_since=began)
 
 
-def _start_of_first_try(workers: list[Pod]) -> float | None:
+def _start_of_first_try(workers: list[Pod], unbound: list[Pod]) -> float | None:
     """When a gang that has never been whole was released. One that waits for a replacement has not failed to start."""
     first = min((pod.since for pod in workers if pod.since is not None), default=0)
     # Creation times come from another clock, and in whole seconds.
     return min(
         (
             pod.since
-            for pod in workers
-            if pod.state is PodState.RELEASED and pod.since is not None
-            if pod.created <= first + 1 and pod.since <= first + _RELEASE_SECONDS
+            for pod in unbound
+            if pod.since is not None and pod.created <= first + 1 and pod.since <= first + _RELEASE_SECONDS
         ),
         default=None,
     )

@@ -6,6 +6,7 @@ from heapq import heapify, heappop, heappush
 from itertools import chain, islice
 from math import inf
 from operator import le
+from typing import NamedTuple
 
 from podmuster.policy import grants, reclaim, reservations
 from podmuster.policy.draft import Draft
@@ -14,10 +15,24 @@ from podmuster.policy.model import Shape
 from podmuster.policy.nodes import Pool
 from podmuster.policy.packing import RoomOf, fill
 from podmuster.policy.progress import Ask, Kind, Progress, TenantKey
+from podmuster.policy.room import beyond
 from podmuster.policy.snapshot import by_rank
+from podmuster.quantity import Resources
 
-# By kind: an ask is refused unseen if its count, its runtime and its arrival are all at least those of an entry.
-Refusals = dict[Kind | None, list[tuple[int, float, float]]]
+
+class Refusal(NamedTuple):
+    """Asks of one kind that are refused unseen, as they could neither start nor reserve."""
+
+    pods: int  # with at least this many pods and this runtime, they cannot start
+    runtime: float
+    arrival: float  # they cannot reserve if they came this late,
+    outranked: int = 0  # or have no more than this many pods
+
+    def includes(self, other: "Refusal") -> bool:
+        return all(map(le, self[:3], other[:3])) and (self.outranked >= other.outranked or self.arrival == -inf)
+
+
+Refusals = dict[Kind | None, list[Refusal]]
 
 
 def serve_started_jobs(draft: Draft, jobs: list[Progress]) -> None:
@@ -80,6 +95,9 @@ class _Round:
         self.refusals: Refusals = {}
         self.unrefused = list(draft.snapshot.asks)
         self.unreclaimable: set[tuple[Kind | None, int]] = set()
+        self.young: dict[Pool, list[Resources]] = {}  # what blocked jobs ask for that may not reserve yet
+        self.elastic: dict[tuple[Pool, frozenset[str]], Progress] = {}  # the first with a blocked extra pod
+        self.outranked = False
         self.lending = bool(reclaim.lenders(draft))
         # One reservation stands for all jobs that need the same nodes.
         self.reserved = {draft.pool(each.job.ask.demand) for each in draft.bookings.values() if each.job.ask}
@@ -103,7 +121,7 @@ class _Round:
                 line.head = [job for job in line.head if job.ask] or list(islice(line.rest, 1))
                 if line.head:
                     heappush(heap, self._place(tenant, line.head[0]))
-        return granted and len(lines) > 1 and bool(self.awaited or reclaim.lenders(draft))
+        return granted and len(lines) > 1 and bool(self.awaited or self.outranked or reclaim.lenders(draft))
 
     def _place(self, tenant: TenantKey, head: Progress) -> tuple[float, float, TenantKey]:
         return self.draft.share(tenant) / self.draft.snapshot.tenants[tenant].weight, head.job.arrival, tenant
@@ -129,13 +147,13 @@ class _Round:
             if may_reclaim and self._reclaim(job, ask):
                 return True
             if not reserved and self._size_matters(ask) and is_too_large(draft, job, ask):
-                _note(refusals, ask, (ask.count, 0, -inf))
+                _note(refusals, ask, Refusal(ask.count, 0, -inf))
                 continue
             draft.first_blocked = draft.first_blocked or job
             if not reserved:
-                arrival = self._reserve(job, ask)
+                arrival, outranked = self._reserve(job, ask)
                 for count, runtime in [(ask.count, ask.runtime)] if may_reclaim else _least_refused(draft, job, ask):
-                    _note(refusals, ask, (count, runtime, arrival))
+                    _note(refusals, ask, Refusal(count, runtime, arrival, outranked))
             if not draft.settings.backfill:
                 self.stopped = True
                 break
@@ -164,14 +182,33 @@ class _Round:
         """A job that is too large differs from a blocked one only if it would block others or reserve room."""
         return not self.draft.first_blocked or (ask.minimum and self._is_open(self.draft.pool(ask.demand)))
 
-    def _reserve(self, job: Progress, ask: Ask) -> float:
-        """Reserve room if the job has waited long enough. Returns the arrival before which a like job still might."""
+    def _reserve(self, job: Progress, ask: Ask) -> tuple[float, int]:
+        """Reserve room if the job has waited long enough. Returns a Refusal's account of the like jobs that cannot."""
         pool = self.draft.pool(ask.demand)
-        if ask.minimum and self._is_open(pool):
+        if not ask.minimum:
+            if not self.draft.too_large(ask.demand):
+                self.elastic.setdefault((pool, frozenset(ask.total)), job)
+        elif self._is_open(pool):
             if not reservations.has_waited(self.draft, job):
-                return job.job.arrival
-            (self.reserved if reservations.reserve(self.draft, job, ask) else self.awaited).add(pool)
-        return -inf
+                self.young.setdefault(pool, []).append(ask.total)
+                return job.job.arrival, 0
+            # Reserved jobs start first, so an old backlog could take every turn from those who cannot reserve.
+            if self._yields_to_extra_pods(job, ask, pool):
+                self.outranked = True
+            elif any(not beyond(ask.total, ahead) for ahead in self.young.get(pool, ())):
+                self.outranked = True  # but a larger job needs its reservation: that one's room would not do for it
+                return inf, ask.count
+            else:
+                (self.reserved if reservations.reserve(self.draft, job, ask) else self.awaited).add(pool)
+        return -inf, 0
+
+    def _yields_to_extra_pods(self, job: Progress, ask: Ask, pool: Pool) -> bool:
+        """Whether its tenant is over its share, and one with a lower share wants the same kind of room."""
+        rivals = (
+            other.tenant != job.tenant and resources <= ask.total.keys() and pool <= nodes
+            for (nodes, resources), other in self.elastic.items()
+        )
+        return any(rivals) and reclaim.is_over_share(self.draft, job.tenant, {})
 
     def _is_open(self, pool: Pool) -> bool:
         if pool in self.reserved or pool in self.awaited:
@@ -194,15 +231,15 @@ def _least_refused(draft: Draft, job: Progress, ask: Ask) -> list[tuple[int, flo
     return [least, (free + 1, 0)] if free < ask.count else [least]
 
 
-def _note(refusals: Refusals, ask: Ask, entry: tuple[int, float, float]) -> None:
+def _note(refusals: Refusals, ask: Ask, entry: Refusal) -> None:
     if ask.kind:
         others = refusals.get(ask.kind, [])
-        refusals[ask.kind] = [entry, *(each for each in others if not all(map(le, entry, each)))]
+        refusals[ask.kind] = [entry, *(each for each in others if not entry.includes(each))]
 
 
 def _is_refused(refusals: Refusals, kind: Kind | None, count: int, runtime: float, arrival: float) -> bool:
-    for least_count, least_runtime, least_arrival in refusals.get(kind, ()):
-        if count >= least_count and runtime >= least_runtime and arrival >= least_arrival:
+    for least_count, least_runtime, least_arrival, outranked in refusals.get(kind, ()):
+        if count >= least_count and runtime >= least_runtime and (arrival >= least_arrival or count <= outranked):
             return True
     return False
 

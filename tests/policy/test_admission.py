@@ -274,3 +274,21 @@ def test_a_suspended_job_gives_up_its_room_at_once():
     world.submit("next", 2)
     world.step()
     assert (world.running(), world.jobs["j"].run) == ({"next": 2}, Run())
+
+
+def test_a_pod_that_no_node_can_take_does_not_hold_up_the_rest_of_its_group():
+    world = World(4)
+    world.submit("rollout", 1, cpu=99)
+    world.add_pods("rollout", 2, shape())
+    world.step()
+    assert (world.running(), world.reason("rollout")) == ({"rollout": 2}, Reason.TOO_LARGE)
+
+
+def test_jobs_that_block_nobody_are_not_said_to_come_first():
+    world = World(4)
+    world.occupy("n0", 4)
+    for number in range(20):
+        world.submit(f"huge{number}", cpu=99)
+    world.submit("small")
+    world.step()
+    assert world.message("small") == "needs 1 cpu on one node, the most free is 0"

@@ -151,3 +151,73 @@ def test_a_reservation_never_blocks_a_job_that_it_waits_for(situation, backfill)
     world.add_pods("started", 1, shape())
     world.step()
     assert not world.pods("started", PodState.GATED)
+
+
+def old_backlog(cpu=1):
+    """Tenant a fills 8 CPUs, and has many more jobs that have waited long enough to reserve."""
+    world = World(8)
+    for number in range(20):
+        world.submit(f"old{number}", cpu=cpu)
+    world.step()
+    world.step(100)
+    return world
+
+
+@pytest.mark.parametrize("newcomer", [{"tenant": "b"}, {"priority": 1}])
+def test_an_old_backlog_does_not_reserve_every_turn_away_from_a_newcomer(newcomer):
+    world = old_backlog()
+    world.submit("new", **newcomer)
+    for name in ("old0", "old1"):  # the first one's room was reserved before the newcomer came
+        world.finish(name)
+        world.step(1)
+    assert "new" in world.running()
+
+
+def test_a_newcomer_does_not_keep_a_larger_job_from_reserving():
+    world = old_backlog()
+    world.submit("big", 4, priority=1)
+    world.step(100)
+    world.submit("new", tenant="b")
+    world.finish("old0")
+    world.step(1)
+    assert world.jobs["big"].run.reservation
+
+
+@pytest.mark.parametrize("cpu", [1, 2])
+def test_an_elastic_job_gets_its_share_beside_an_old_backlog(cpu):
+    world = old_backlog(cpu)
+    world.submit("elastic", 8, tenant="b", min_member=1)
+    for number in range(10):
+        world.finish(f"old{number}")
+        world.step(100)
+    assert world.running()["elastic"] == 4
+
+
+def test_two_reservations_do_not_wait_for_each_others_part_of_a_lowered_limit():
+    world = World(reserve_after=0)
+    world.queue("q", namespaces=("a",), limit=resources(cpu=8))
+    for zone in "xy":
+        world.node(4, {"zone": zone}, name=zone)
+        world.occupy(zone, 1)
+        world.submit(zone, 4, like=shape(node_selector=(("zone", zone),)))
+    world.step()
+    world.submit("small")
+    world.step()
+    assert world.message("small").endswith("past 8 cpu, counting its job with a reservation")
+    world.finish("small")
+    world.queue("q", namespaces=("a",), limit=resources(cpu=6))
+    for uid in list(world.occupants):
+        world.vacate(uid)
+    world.step(1)
+    assert world.running() == {"x": 4}
+
+
+def test_the_plan_wakes_when_the_last_pod_of_a_gang_overruns():
+    world = World(4, 4, reserve_after=0)
+    world.submit("slow", 2, cpu=4, pod={"max_runtime": 100})
+    world.step()
+    world.change_pods("slow", world.uids("slow")[1:], since=1020)
+    world.submit("waiter", cpu=4)
+    result = world.step(100)
+    assert (result.evictions, result.wake_at) == ([], 1120)
+    assert len(world.step(20).evictions) == 2

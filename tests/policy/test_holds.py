@@ -1,5 +1,7 @@
 """Held room, Spark drivers and hand-written JobQuotas."""
 
+import pytest
+
 from podmuster.policy import Claim, Run
 from podmuster.reasons import Reason
 from tests.policy.world import World, resources, shape
@@ -132,3 +134,39 @@ def test_an_unused_claim_lapses_for_good_but_its_pods_can_still_run():
     world.add_pods("claim", 1, shape())
     world.step()
     assert world.running() == {"claim": 1}
+
+
+def test_pods_that_only_replace_others_do_not_keep_a_hold_alive():
+    world = World(4)
+    world.submit("serial", 1, min_resources=resources(cpu=4))
+    world.submit("other", 2)
+    for _ in range(4):
+        assert "other" not in world.running()
+        world.step()
+        world.remove_pods("serial", world.uids("serial"), succeeded=True)
+        world.add_pods("serial", 1, shape())
+        world.now += 100
+    assert world.running() == {"other": 2}
+
+
+@pytest.mark.parametrize("won_before", [0, 2])
+def test_a_claim_for_no_replicas_holds_nothing_and_settles(won_before):
+    world = World(4)
+    world.submit("claim", 0, claim=Claim(won_before, won_before, shape()))
+    world.step()
+    world.change("claim", claim=Claim(0, 0, shape()))
+    world.step(1)
+    assert not world.step(1).runs
+    assert (world.standings["claim"].allocated, world.message("claim")) == ({}, "its JobQuota asks for 0 replicas")
+
+
+@pytest.mark.parametrize(
+    ("queue", "won"),
+    [({}, 4000), ({"limit": resources(cpu="3333m")}, 3333), ({"autoscaled": True}, 2**31 - 1)],
+)
+def test_a_claim_for_billions_wins_exactly_what_it_may(queue, won):
+    world = World(4)
+    world.queue("q", **queue)
+    world.submit("claim", 0, claim=Claim(2**31 - 1, 1, shape("1m")), queue="q")
+    world.step()
+    assert world.jobs["claim"].run.won == won

@@ -216,3 +216,20 @@ def test_drivers_serial_jobs_and_gangs_never_deadlock(seed):
             break
         world.step(1)
     assert not world.jobs
+
+
+def test_the_job_that_pods_are_evicted_for_starts_once_they_have_gone():
+    checked = 0
+    for seed in SEEDS:
+        for world in history(seed):
+            if world.step().evictions:
+                runs = {name: job.run for name, job in world.jobs.items()}
+                reclaimers = {name for name, run in runs.items() if run.reclaimed_at is not None}
+                reserved = {name for name, run in runs.items() if run.reservation}
+                world.reap()
+                result = world.step()
+                served = {each.job.name for each in result.releases}
+                served |= {key.name for key, run in result.runs.items() if run.won > runs[key.name].won}
+                assert reclaimers <= served if reclaimers else reserved & served, seed
+                checked += 1
+    assert checked > 30

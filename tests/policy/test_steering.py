@@ -110,3 +110,16 @@ def test_a_gang_that_has_run_is_not_evicted_for_a_stuck_replacement():
     world.add_pods("gang", 1, shape(), replaceable=True)
     world.step(bind=False)
     assert not world.step(1000).evictions
+
+
+def test_a_gang_that_has_run_is_not_evicted_for_an_extra_pod_that_never_bound():
+    world = World(4)
+    world.submit("gang", 3, min_member=2, pod={"replaceable": True})
+    world.step(bind=False)
+    first, second, extra = world.uids("gang")
+    world.change_pods("gang", {first, second}, state=PodState.BOUND)
+    world.change_pods("gang", {extra}, unschedulable=True)
+    world.step(1)
+    assert not world.step(5000).runs
+    world.remove_pods("gang", {first})
+    assert not world.step(1).evictions

@@ -1,5 +1,6 @@
 """What happens when podmuster's parts die, freeze or lose the API server."""
 
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -195,3 +196,17 @@ def test_the_replacement_in_an_indexed_job_waits_for_the_pod_that_will_not_stop(
 
     ns.delete(PODS, lost, gracePeriodSeconds=0)
     eventually(lambda: running_indexes(ns), [0, 1])
+
+
+def test_the_documented_way_out_frees_a_namespace_while_everything_is_down(cluster, ns, podmuster, kubectl, start):
+    cluster.add_nodes(1)
+    podmuster.controller.kill()
+    add_gang(ns, "ring")
+    podmuster.webhook.kill()
+
+    label = [kubectl, f"--kubeconfig={cluster.kubeconfig}", "label", "namespace", ns.name, "podmuster.io/managed-"]
+    subprocess.run(label, check=True)
+    assert start("release", "--kubeconfig", cluster.kubeconfig, "-n", ns.name).wait() == 0
+    eventually(lambda: running_indexes(ns), [0, 1])
+    eventually(lambda: ns.create(job("new")))
+    eventually(lambda: ns.running("new"))

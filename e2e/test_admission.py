@@ -16,10 +16,6 @@ MIXES = int(os.environ.get("PODMUSTER_MIXES", "4"))
 TAINT = {"key": "dedicated", "value": "x", "effect": "NoSchedule"}
 
 
-def status(ns, quota):
-    return ns.job_quota(quota)["status"]
-
-
 def bound(ns, prefix=""):
     return [name(each) for each in ns.pods() if node_name(each) and name(each).startswith(prefix)]
 
@@ -29,7 +25,7 @@ def test_the_example_of_the_drf_paper(cluster):
     first.create(job("tasks", 6, cpu=1, memory="4Gi"))
     second.create(job("tasks", 6, cpu=3, memory="1Gi"))
     for ns in first, second:
-        eventually(lambda ns=ns: (len(ns.pods()), status(ns, "job-tasks")["reason"]), (6, "TooLarge"))
+        eventually(lambda ns=ns: (len(ns.pods()), ns.job_quota("job-tasks")["status"]["reason"]), (6, "TooLarge"))
     cluster.add_nodes(cpu=9, memory="18Gi")
     eventually(lambda: (len(first.running()), len(second.running())), (3, 2))
     consistently(lambda: (len(bound(first)), len(bound(second))), (3, 2), seconds=1)
@@ -41,7 +37,7 @@ def test_two_interleaved_gangs_of_60_percent_run_one_after_the_other(cluster, ns
         for gang in "ab":
             ns.create(pod(f"{gang}{number}", group=gang, min_member=6))
     eventually(ns.running, [f"a{number}" for number in range(6)])
-    eventually(lambda: status(ns, "b")["reason"], "NoRoom")
+    eventually(lambda: ns.job_quota("b")["status"]["reason"], "NoRoom")
     assert not bound(ns, "b")
     ns.finish(*ns.running())
     eventually(ns.running, [f"b{number}" for number in range(6)])
@@ -50,7 +46,7 @@ def test_two_interleaved_gangs_of_60_percent_run_one_after_the_other(cluster, ns
 def test_a_gang_that_fits_only_in_total_blocks_nobody_and_starts_on_a_new_node(cluster, ns):
     cluster.add_nodes(2, cpu=5)
     ns.create(job("wide", 3, cpu=3, min_member="all"))
-    eventually(lambda: status(ns, "job-wide")["reason"], "TooLarge")
+    eventually(lambda: ns.job_quota("job-wide")["status"]["reason"], "TooLarge")
     ns.create(job("small", 1, cpu=2))
     eventually(lambda: ns.running("small"))
     assert keys.BACKFILLED not in ns.pods("small")[0]["metadata"]["annotations"]
@@ -125,7 +121,7 @@ def test_no_admitted_gang_is_left_partly_bound(cluster, ns, seed):
         for gang, state in states.items():
             if state != {"bound"}:
                 assert state == {"gated"}
-                assert status(ns, gang)["reason"] in ("NoRoom", "TooLarge")
+                assert ns.job_quota(gang)["status"]["reason"] in ("NoRoom", "TooLarge")
         return states
 
     assert {"bound"} in eventually(gangs_once_settled).values()

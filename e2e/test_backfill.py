@@ -8,10 +8,6 @@ from podmuster import keys
 AT_ONCE = "--reserve-after=0"
 
 
-def status(ns, quota):
-    return ns.job_quota(quota)["status"]
-
-
 @pytest.fixture
 def reserved(cluster, podmuster, ns):
     """Of two nodes, one is busy for an hour at most, and a gang has reserved both."""
@@ -20,7 +16,7 @@ def reserved(cluster, podmuster, ns):
     ns.create(pod("busy", group="busy", cpu=4, max_runtime="1h"))
     eventually(ns.running, ["busy"])
     ns.create(job("gang", 2, cpu=4, min_member="all"))
-    eventually(lambda: status(ns, "job-gang")["estimatedStart"])
+    eventually(lambda: ns.job_quota("job-gang")["status"]["estimatedStart"])
     return ns
 
 
@@ -30,14 +26,14 @@ def test_only_a_short_job_passes_and_the_reservation_outlives_the_controller(res
     ns.create(job("short", 1, max_runtime="10m"))
     (short,) = eventually(lambda: ns.running("short"))
     assert annotations(ns.pod(short))[keys.BACKFILLED] == "true"
-    eventually(lambda: status(ns, "job-long")["reason"], "RoomReserved")
+    eventually(lambda: ns.job_quota("job-long")["status"]["reason"], "RoomReserved")
 
-    since = status(ns, "job-gang")["run"]
+    since = ns.job_quota("job-gang")["status"]["run"]
     podmuster.controller.kill()
     podmuster.controller.start("--reserve-after=1h")  # so that it could not make the reservation anew
     ns.create(job("later", 1))
-    eventually(lambda: status(ns, "job-later")["reason"], "RoomReserved")
-    assert status(ns, "job-gang")["run"] == since
+    eventually(lambda: ns.job_quota("job-later")["status"]["reason"], "RoomReserved")
+    assert ns.job_quota("job-gang")["status"]["run"] == since
 
     ns.finish("busy", short)
     eventually(lambda: len(ns.running("gang")), 2)

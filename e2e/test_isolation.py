@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.harness import annotations, consistently, eventually, executor, gated, index, pod, queue
+from e2e.harness import annotations, consistently, eventually, executor, gated, index, job_quota, pod, queue
 from podmuster import keys
 from podmuster.kinds import JOB_QUOTAS, PODS, QUEUES
 
@@ -39,10 +39,6 @@ def neighbour_starts(cluster):
     return check
 
 
-def claim(name, **spec):
-    return {"apiVersion": JOB_QUOTAS.api_version, "kind": "JobQuota", "metadata": {"name": name}, "spec": spec}
-
-
 def test_executors_that_failed_open_count_whatever_they_declare(ns, podmuster, used_cpus, neighbour_starts):
     podmuster.webhook.kill()
     ns.create(executor("app", 1, annotations=NONSENSE))
@@ -57,11 +53,11 @@ def test_executors_that_failed_open_count_whatever_they_declare(ns, podmuster, u
 def test_absurd_job_quotas_hold_no_room(ns, used_cpus, neighbour_starts):
     most = 2**31 - 1
     absurd = [
-        claim("app", replicas=most, requestUnit={"cpu": "1"}, priority=most),
-        claim("vast", replicas=1, requestUnit={"cpu": "1e999999"}, minResources={"memory": "9" * 60}),
-        claim("weightless", replicas=most, minReplicas=most, requestUnit={}),
-        claim("unheard-of", replicas=1, requestUnit={"no such/thing\n": 1, "": 2}, maxRuntimeSeconds=most),
-        claim("astray", replicas=1, requestUnit={"cpu": 1}, queue="missing"),
+        job_quota("app", replicas=most, requestUnit={"cpu": "1"}, priority=most),
+        job_quota("vast", replicas=1, requestUnit={"cpu": "1e999999"}, minResources={"memory": "9" * 60}),
+        job_quota("weightless", replicas=most, minReplicas=most, requestUnit={}),
+        job_quota("unheard-of", replicas=1, requestUnit={"no such/thing\n": 1, "": 2}, maxRuntimeSeconds=most),
+        job_quota("astray", replicas=1, requestUnit={"cpu": 1}, queue="missing"),
     ]
     for each in absurd:
         ns.create(each)
@@ -80,7 +76,7 @@ def test_absurd_job_quotas_hold_no_room(ns, used_cpus, neighbour_starts):
 )
 def test_a_job_quota_with_a_broken_memory_stops_nothing(ns, podmuster, used_cpus, neighbour_starts, run):
     podmuster.controller.kill()
-    ns.create(claim("app", replicas=1, requestUnit={"cpu": 1}))
+    ns.create(job_quota("app", replicas=1, requestUnit={"cpu": 1}))
     ns.patch(JOB_QUOTAS, "app", {"status": {"run": run}}, "status")
     ns.create(pod("member", group="app"))
     podmuster.controller.start()

@@ -61,6 +61,19 @@ class Client:
     def get(self, path: str, params: Params | None = None) -> Any:
         return msgspec.json.decode(self.request("GET", path, params=params))
 
+    def find(self, path: str) -> Any:
+        """Like get, but None if there is no such object."""
+        raw = self.find_undecoded(path)
+        return None if raw is None else msgspec.json.decode(raw)
+
+    def find_undecoded(self, path: str) -> bytes | None:
+        try:
+            return self.request("GET", path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
     def create(self, path: str, body: object, params: Params | None = None) -> Any:
         return msgspec.json.decode(self.request("POST", path, body, params=params))
 

@@ -7,6 +7,8 @@ from functools import lru_cache
 # Thousandths of a unit for every resource: one CPU is 1000, and so is one byte or one GPU.
 Resources = dict[str, int]
 
+GPU = "nvidia.com/gpu"
+
 UNIT = 1000
 LARGEST = (2**63 - 1) * UNIT
 _LONGEST = 64

@@ -1,6 +1,6 @@
 """States of a cluster that several tests look at."""
 
-from e2e.harness import eventually, job
+from e2e.harness import eventually, job, job_quota
 
 MARKUP = '<img src=x onerror="document.title=1">'
 CONTROLS = "\x1b]0;title\x07\x1b[2J\x9b\u202e\r\n"
@@ -8,8 +8,7 @@ CONTROLS = "\x1b]0;title\x07\x1b[2J\x9b\u202e\r\n"
 
 def claim(name, replicas=1, unit=None, **spec):
     """A hand-written JobQuota. Its resource names are the one text of a user's that no schema restricts."""
-    spec = {"replicas": replicas, "requestUnit": unit or {"cpu": 1}, **spec}
-    return {"apiVersion": "podmuster.io/v1alpha1", "kind": "JobQuota", "metadata": {"name": name}, "spec": spec}
+    return job_quota(name, replicas=replicas, requestUnit=unit or {"cpu": 1}, **spec)
 
 
 def start_job(ns, name, pods=1, **options):

@@ -14,8 +14,8 @@ from podmuster import keys, kube
 from podmuster.certs.issue import LIFETIME, issue
 from podmuster.certs.keeper import SECRET
 from podmuster.doctor import installation, site
-from podmuster.doctor.site import CONFIGURATIONS, DEPLOYMENTS
-from podmuster.kinds import CRDS, NAMESPACES, SECRETS, Kind
+from podmuster.doctor.site import CONFIGURATIONS
+from podmuster.kinds import CRDS, DEPLOYMENTS, NAMESPACES, SECRETS, Kind
 from podmuster.report.reader import Reader
 from podmuster.sandbox import install
 

@@ -1,7 +1,8 @@
 """What the end-to-end tests import. The fixtures are in e2e/conftest.py."""
 
 from e2e.harness.polling import consistently, eventually
-from podmuster.sandbox.manifests import GPU, executor, job, node, pod, queue, template
+from podmuster.quantity import GPU
+from podmuster.sandbox.manifests import executor, job, job_quota, node, pod, queue, template
 from podmuster.sandbox.reading import annotations, gated, index, labels, name, node_name, phase
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "gated",
     "index",
     "job",
+    "job_quota",
     "labels",
     "name",
     "node",

@@ -5,6 +5,7 @@ import itertools
 from e2e.harness.polling import eventually
 from podmuster.errors import ApiError
 from podmuster.kinds import (
+    DEPLOYMENTS,
     EVENTS,
     JOB_QUOTAS,
     JOBS,
@@ -23,7 +24,7 @@ _AT_ONCE = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
 # Makers of pods come before pods, and pods before what podmuster would make again for them.
 _WORK = (
     Kind("batch/v1", "CronJob", "cronjobs"),
-    Kind("apps/v1", "Deployment", "deployments"),
+    DEPLOYMENTS,
     Kind("apps/v1", "ReplicaSet", "replicasets"),
     Kind("apps/v1", "DaemonSet", "daemonsets"),
     STATEFUL_SETS,

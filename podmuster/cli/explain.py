@@ -34,7 +34,7 @@ def command(words: tuple[str, ...], **options: Any) -> None:
     except ValueError as error:
         raise click.UsageError(f"{error}. Example: podmuster explain job/train -n research") from None
     with viewing.connected(options, live=options["watch"]) as reader:
-        target = locate(reader, wanted, viewing.chosen_namespace(options, reader))
+        target = locate(reader, wanted, viewing.chosen_namespace(options, reader.client))
         shown = None
 
         def read() -> Explanation | None:

@@ -6,6 +6,7 @@ import click
 
 from podmuster.cli import viewing
 from podmuster.cli.options import cluster_options
+from podmuster.text import namespace_or_any
 
 if TYPE_CHECKING:
     from podmuster.report.jobs import Job
@@ -44,10 +45,10 @@ def command(**options: Any) -> None:
         gone=lambda job: replace(job, phase="Deleted", reason=None, message=None, estimated_start=None),
     )
     with viewing.connected(options, live=options["watch"]) as reader:
-        namespace = viewing.chosen_namespace(options, reader)
+        namespace = viewing.chosen_namespace(options, reader.client)
 
         unmanaged = unmanaged_namespace(reader, namespace) if namespace else None
-        nothing = f"No jobs in {f'namespace {namespace}' if namespace else 'any namespace'}"
+        nothing = f"No jobs in {namespace_or_any(namespace)}"
         nothing += f": {unmanaged.cause}." if unmanaged else "."
 
         def read() -> tuple[list["Job"], list[str]]:

@@ -37,11 +37,12 @@ def settings_from(settings: type[S], options: Mapping[str, Any]) -> S:
     return settings(**{field: options[field] for field in settings.__struct_fields__ if field in options})
 
 
-cluster_options = bundle(
+kubeconfig_options = bundle(
     click.option("--kubeconfig", metavar="FILE", help="The kubeconfig to use, instead of KUBECONFIG or the default."),
     click.option("--context", help="The kubeconfig context to use."),
-    click.option("--as", "user", metavar="USER", help="Act as this user."),
 )
+
+cluster_options = bundle(kubeconfig_options, click.option("--as", "user", metavar="USER", help="Act as this user."))
 
 log_level_option = click.option(
     "--log-level",

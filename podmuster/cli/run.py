@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from podmuster.cli.options import bundle, controller_options, convention_options, log_level_option
+from podmuster.cli.options import bundle, controller_options, convention_options, kubeconfig_options, log_level_option
 
 
 def child_flags(options: Mapping[str, Any]) -> tuple[list[str], list[str]]:
@@ -26,8 +26,7 @@ def _flags(declared: Callable[[Any], Any], options: Mapping[str, Any]) -> list[s
 
 
 @click.command("run")
-@click.option("--kubeconfig", metavar="FILE", help="The kubeconfig to use, instead of KUBECONFIG or the default.")
-@click.option("--context", help="The kubeconfig context to use.")
+@kubeconfig_options
 @click.option("--port", type=click.IntRange(1, 65535), help="The webhook's port on loopback.  [default: a free one]")
 @controller_options
 def command(kubeconfig: str | None, context: str | None, port: int | None, **options: Any) -> None:

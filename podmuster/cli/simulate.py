@@ -197,15 +197,14 @@ def _replay_all(trace: Trace, scenarios: list[tuple[str, "Scenario"]]) -> list["
 
 
 def _print_document(outcomes: list["Outcome"], output: str) -> None:
-    import json
-
     import msgspec
-    import yaml
+
+    from podmuster.report.terminal import print_data
 
     first, *others = [msgspec.to_builtins(each.summary) | {"settings": _settings(each.scenario)} for each in outcomes]
     if others:
         first["comparisons"] = [{"flags": each.label} | other for each, other in zip(outcomes[1:], others, strict=True)]
-    click.echo(json.dumps(first, indent=2) if output == "json" else yaml.safe_dump(first, sort_keys=False).rstrip())
+    print_data(first, output)
 
 
 def _settings(scenario: "Scenario") -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What the commands that only read have in common: kubectl's flags, and a connection."""
+"""kubectl's habits, for the commands that people type: its flags, and a connection for reading."""
 
 import logging
 import re
@@ -15,6 +15,7 @@ from podmuster.errors import ApiError, PodmusterError
 from podmuster.text import printable
 
 if TYPE_CHECKING:
+    from podmuster.kube import Client
     from podmuster.report.reader import Reader
 
 
@@ -70,6 +71,6 @@ def connected(options: Mapping[str, Any], live: bool = False) -> Iterator["Reade
         raise PodmusterError(printable(" ".join(str(error).split())) + advice) from error
 
 
-def chosen_namespace(options: Mapping[str, Any], reader: "Reader") -> str:
+def chosen_namespace(options: Mapping[str, Any], client: "Client") -> str:
     """Empty for all of them."""
-    return "" if options["all_namespaces"] else options["namespace"] or reader.client.namespace
+    return "" if options["all_namespaces"] else options["namespace"] or client.namespace

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 
 from podmuster import kinds
 from podmuster.certs.keeper import ROTATE
+from podmuster.certs.rotation import is_signed_by
 from podmuster.doctor.findings import Finding, ok, problem, skipped, warning
 from podmuster.doctor.site import Site
 from podmuster.text import duration
@@ -39,7 +39,7 @@ def certificate(site: Site) -> Iterator[Finding]:
         yield problem(f"the Secret {name} has no certificate", _renew(site))
     elif not {host, f"*.{site.home}.svc"} & set(_hosts(chain[0])):
         yield problem(f"the certificate in {name} is not for {host}", _renew(site))
-    elif not all(any(_vouches(ca, link) for ca in bundle for link in chain) for bundle in _bundles(site)):
+    elif not all(_vouches(bundle, chain) for bundle in _bundles(site)):
         yield problem(f"the certificate in {name} is not signed by the CA in the caBundle", _renew(site))
     else:
         yield _lifetime(site, f"the certificate in {name}", chain[0].not_valid_after_utc)
@@ -93,9 +93,5 @@ def _hosts(served: x509.Certificate) -> list[str]:
     return names.get_values_for_type(x509.DNSName)
 
 
-def _vouches(ca: x509.Certificate, link: x509.Certificate) -> bool:
-    try:
-        link.verify_directly_issued_by(ca)
-    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
-        return link == ca
-    return True
+def _vouches(bundle: list[x509.Certificate], chain: list[x509.Certificate]) -> bool:
+    return any(link == ca or is_signed_by(link, ca) for ca in bundle for link in chain)

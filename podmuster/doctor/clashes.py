@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from podmuster import keys
 from podmuster.controller.wire import Json
-from podmuster.doctor.findings import Finding, ok, problem, some, warning
-from podmuster.doctor.site import DEPLOYMENTS, Site
-from podmuster.kinds import Kind
+from podmuster.doctor.findings import Finding, ok, problem, warning
+from podmuster.doctor.site import Site
+from podmuster.kinds import DEPLOYMENTS, Kind
+from podmuster.text import some
 
 _KUEUE = "kueue.x-k8s.io"
 _NO_STATUS = "--no-podgroup-status"

@@ -1,11 +1,8 @@
 """What a check reports."""
 
-from collections.abc import Sequence
 from enum import StrEnum
 
 from msgspec import Struct
-
-_NAMED = 3
 
 
 class Level(StrEnum):
@@ -35,7 +32,3 @@ def warning(message: str, mend: str) -> Finding:
 
 def problem(message: str, mend: str) -> Finding:
     return Finding(Level.PROBLEM, message, mend)
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from podmuster import keys, kinds
 from podmuster.controller.records import Member, PodRecord, QuotaRecord
 from podmuster.controller.wire import Json
-from podmuster.doctor.findings import Finding, ok, problem, skipped, some, warning
+from podmuster.doctor.findings import Finding, ok, problem, skipped, warning
 from podmuster.doctor.site import CONFIGURATIONS, INSTALL, Site
 from podmuster.errors import ApiError
+from podmuster.text import some
 
 _UPGRADE = "Run `helm upgrade` on the release, or start `podmuster run` again: either puts back what is missing."
 _PROBED_NAMESPACES = 3

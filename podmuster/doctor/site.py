@@ -4,17 +4,14 @@ import time
 from datetime import datetime
 from functools import cached_property
 
-import msgspec
-
 from podmuster import keys, kinds
 from podmuster.certs.keeper import CONFIGURATION
 from podmuster.controller.leader import LEASE
 from podmuster.controller.wire import Json
 from podmuster.errors import ApiError
-from podmuster.kinds import Kind
+from podmuster.kinds import DEPLOYMENTS, Kind
 from podmuster.report.reader import Reader
 
-DEPLOYMENTS = Kind("apps/v1", "Deployment", "deployments")
 CONFIGURATIONS = (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS)
 INSTALL = "Install the Helm chart, or start `podmuster run` for a local cluster."
 
@@ -31,15 +28,15 @@ class Site:
         self.now = now
 
     def find(self, kind: Kind, namespace: str, name: str) -> Json | None:
-        raw = self.reader.find(kind, namespace, name)
-        return None if raw is None else msgspec.json.decode(raw, type=Json)
+        found: Json | None = self.client.find(kind.path(namespace, name))
+        return found
 
     def versions(self, group: str) -> list[str]:
         """The versions of an API group that are served, the preferred one first. Anyone may ask this."""
-        return [each["groupVersion"] for each in self._discover(f"/apis/{group}").get("versions", ())]
+        return [each["groupVersion"] for each in (self.client.find(f"/apis/{group}") or {}).get("versions", ())]
 
     def serves(self, kind: Kind) -> bool:
-        served = self._discover(f"/apis/{kind.api_version}").get("resources", ())
+        served = (self.client.find(f"/apis/{kind.api_version}") or {}).get("resources", ())
         return any(each["name"] == kind.plural for each in served)
 
     @cached_property
@@ -123,11 +120,3 @@ class Site:
 
     def _lease(self) -> Json:
         return dict((self.find(kinds.LEASES, self.home, LEASE) or {}).get("spec", {}))
-
-    def _discover(self, path: str) -> Json:
-        try:
-            return dict(self.client.get(path))
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return {}

@@ -7,10 +7,9 @@ from podmuster.reasons import Reason
 from podmuster.report.explanation import Explanation, declared_end
 from podmuster.report.jobs import ADMITTED, FINISHED, WAITING, Job
 from podmuster.report.terminal import hanging, percent, resources, styled
-from podmuster.text import duration, printable
+from podmuster.text import counted, duration, printable, some
 
 _INDENT = 12
-_NAMED_NODES = 3
 
 Section = tuple[str, list[str]]
 
@@ -68,11 +67,7 @@ def _sections(told: Explanation, now: float) -> Iterator[Section]:
 def _start(job: Job, now: float) -> list[str]:
     if job.phase == FINISHED or (job.phase == ADMITTED and not (job.reservation or job.estimated_start)):
         return []
-    reserved = ""
-    if job.reservation:
-        nodes = job.reservation.nodes
-        more = f" and {len(nodes) - _NAMED_NODES} more" if len(nodes) > _NAMED_NODES else ""
-        reserved = f"room is reserved on {', '.join(nodes[:_NAMED_NODES])}{more}"
+    reserved = f"room is reserved on {some(job.reservation.nodes)}" if job.reservation else ""
     if job.estimated_start:
         left = job.estimated_start.timestamp() - now
         clock = job.estimated_start.astimezone().strftime("%H:%M:%S" if abs(left) < 43200 else "%Y-%m-%d %H:%M")
@@ -85,7 +80,7 @@ def _start(job: Job, now: float) -> list[str]:
 
 
 def _asks(job: Job) -> str:
-    pods = f"{job.replicas} pod{'s' * (job.replicas != 1)} of {resources(job.request_unit) or 'no requests'}"
+    pods = f"{counted(job.replicas, 'pod')} of {resources(job.request_unit) or 'no requests'}"
     together = f", {'all' if job.min_replicas == job.replicas else job.min_replicas} together" * (job.min_replicas > 1)
     run_time = f", for up to {duration(job.max_runtime_seconds)}" if job.max_runtime_seconds else ""
     return pods + together + run_time + (f", at priority {job.priority}" if job.priority else "")

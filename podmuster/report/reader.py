@@ -46,12 +46,7 @@ class Reader:
 
     def find(self, kind: Kind, namespace: str, name: str) -> bytes | None:
         """One object as it is now, undecoded."""
-        try:
-            return self.client.request("GET", kind.path(namespace, name))
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
+        return self.client.find_undecoded(kind.path(namespace, name))
 
     def _list(self, kind: Kind, namespace: str) -> list[Record]:
         return list_records(self.client, kind, DECODERS[kind], namespace).records

@@ -10,6 +10,7 @@ from podmuster.controller.records import Record
 from podmuster.errors import ApiError, PodmusterError
 from podmuster.kinds import Kind
 from podmuster.report.reader import Reader
+from podmuster.text import namespace_or_any
 
 # In the order in which a bare name is tried. `podmuster jobs` lists the names of JobQuotas.
 PREFIXES = {kinds.JOB_QUOTAS: "", kinds.JOBS: "job/", kinds.PODS: "pod/"}
@@ -87,7 +88,7 @@ def _namespaces_with(reader: Reader, kind: Kind, name: str) -> list[str]:
 def _not_found(reader: Reader, wanted: Wanted, namespace: str) -> str:
     nouns = {kinds.JOB_QUOTAS: "group", kinds.JOBS: "job", kinds.PODS: "pod"}
     what = "job, group or pod" if len(wanted.kinds) == len(nouns) else nouns[wanted.kinds[0]]
-    missing = f"no {what} named {wanted.name[:253]!r} in {f'namespace {namespace}' if namespace else 'any namespace'}."
+    missing = f"no {what} named {wanted.name[:253]!r} in {namespace_or_any(namespace)}."
     if namespace and _OBJECT_NAME.fullmatch(wanted.name):
         try:
             elsewhere = sorted({each for kind in wanted.kinds for each in _namespaces_with(reader, kind, wanted.name)})

@@ -38,7 +38,7 @@ def chart_crds() -> list[Manifest]:
 def install_crds(client: kube.Client, crds: Sequence[Manifest]) -> None:
     """Returns once they are served. A PodGroup CRD that is there already belongs to someone else."""
     for crd in crds:
-        if crd["spec"]["names"]["kind"] != POD_GROUPS.name or not find(client, manifests.path_of(crd)):
+        if crd["spec"]["names"]["kind"] != POD_GROUPS.name or not client.find(manifests.path_of(crd)):
             manifests.apply(client, crd)
 
     def established(crd: Manifest) -> bool:
@@ -111,16 +111,6 @@ def wait_until_gated_in(client: kube.Client, namespace: str) -> None:
     )
 
 
-def find(client: kube.Client, path: str) -> Manifest | None:
-    try:
-        found: Manifest = client.get(path)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
-    return found
-
-
 def remove(client: kube.Client, path: str) -> None:
-    if find(client, path):
+    if client.find(path):
         client.delete(path)

@@ -65,7 +65,7 @@ class Installation:
 
     def claim(self) -> None:
         """Refuse a cluster that another podmuster serves. Take over from one that was killed."""
-        left = [found for path in self._paths() if (found := install.find(self._client, path))]
+        left = [found for path in self._paths() if (found := self._client.find(path))]
         for found in left:
             _refuse_if_in_use(found)
         if left:

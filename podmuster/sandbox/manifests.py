@@ -5,12 +5,12 @@ from typing import Any
 
 from podmuster import keys, kube
 from podmuster.kinds import Kind
+from podmuster.quantity import GPU
 from podmuster.sandbox import lifecycle
 
 Manifest = dict[str, Any]
 Strings = Mapping[str, str]
 
-GPU = "nvidia.com/gpu"
 IMAGE = "busybox:1.37"
 
 _ANNOTATIONS = {
@@ -63,6 +63,10 @@ def service_account(name: str) -> Manifest:
 
 def queue(name: str, **spec: Any) -> Manifest:
     return {"apiVersion": "podmuster.io/v1alpha1", "kind": "Queue", "metadata": {"name": name}, "spec": spec}
+
+
+def job_quota(name: str, **spec: Any) -> Manifest:
+    return {"apiVersion": "podmuster.io/v1alpha1", "kind": "JobQuota", "metadata": {"name": name}, "spec": spec}
 
 
 def node(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from podmuster import kube
 from podmuster.kinds import JOB_QUOTAS, POD_GROUPS, PODS, Kind
-from podmuster.sandbox import install, lifecycle, manifests, reading
+from podmuster.sandbox import lifecycle, manifests, reading
 from podmuster.sandbox.manifests import Manifest
 from podmuster.sandbox.processes import wait_for
 
@@ -28,7 +28,7 @@ class Scope:
         return dict(self.client.get(kind.path(self.name, name)))
 
     def exists(self, kind: Kind, name: str) -> bool:
-        return install.find(self.client, kind.path(self.name, name)) is not None
+        return self.client.find(kind.path(self.name, name)) is not None
 
     def list(self, kind: Kind, selector: str = "") -> Manifests:
         return list(self.client.items(kind.path(self.name), {"labelSelector": selector}))

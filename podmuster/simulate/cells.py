@@ -10,7 +10,7 @@ from podmuster.simulate.trace import checked_pods, checked_runtime, checked_subm
 
 LONGEST_TENANT = 253
 
-_PLAIN = re.compile(r"[-+]?(?:[0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
+PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _GROUPED = re.compile(r"([-+]?[1-9][0-9]{0,2}([ ,.'\u2019])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?")
 _CLOCK = re.compile(r"(?:([0-9]{1,4})(?:-| days?,? ))?([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
@@ -111,10 +111,10 @@ class Cells:
         if (doubt := _AMBIGUOUS.fullmatch(text)) and doubt[1] in self._doubtful_marks:
             whole, fraction = text.replace(doubt[1], ""), text.replace(",", ".") + "0"
             raise ValueError(f"{doubt[1]!r} may mark thousands or decimals. Write {whole} or {fraction}")
-        if not _PLAIN.fullmatch(text):
+        if not PLAIN_NUMBER.fullmatch(text):
             grouped = _GROUPED.fullmatch(text)
             text = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}" if grouped else text.replace(",", ".")
-        if not _PLAIN.fullmatch(text):
+        if not PLAIN_NUMBER.fullmatch(text):
             raise ValueError(f"expected {expected}")
         return text
 

@@ -8,10 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from podmuster.policy.model import Settings
-from podmuster.quantity import Resources
+from podmuster.quantity import GPU, Resources
 from podmuster.simulate.trace import Skip, TraceJob
-
-GPU = "nvidia.com/gpu"
 
 
 class Scenario(Struct, frozen=True):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from podmuster.quantity import UNIT
+from podmuster.simulate.cells import PLAIN_NUMBER
 from podmuster.simulate.trace import (
     DEFAULT_TENANT,
     Skip,
@@ -44,7 +45,6 @@ FIELDS = (
 _CANCELLED = 5
 # A checkpointed job has one line that sums it up, and then a line with one of these for each part.
 _PARTIAL = (2, 3, 4)
-_NUMBER = re.compile(r"[-+]?(?:[0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
 _MACHINE_SIZE = re.compile(r"[;\s]*(MaxProcs|MaxNodes)\s*:\s*([1-9][0-9]{0,8})\b", re.IGNORECASE)
 
 
@@ -73,7 +73,7 @@ def _read_job(line: int, cells: list[str], tenant_by: str | None) -> TraceJob | 
             f"{len(cells)}. Write -1 for an unknown value, and start a comment with ';'"
         )
     for field, cell in zip(FIELDS, cells, strict=True):
-        if cell != "-1" and not _NUMBER.fullmatch(cell):
+        if cell != "-1" and not PLAIN_NUMBER.fullmatch(cell):
             raise bad_value(line, field, cell, "expected a number, or -1 if it is unknown")
     fields = dict(zip(FIELDS, map(float, cells), strict=True))
 

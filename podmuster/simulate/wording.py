@@ -1,14 +1,10 @@
 """Words and numbers that the terminal and the SVG picture share."""
 
-from podmuster.quantity import format_quantity
-from podmuster.simulate.scenario import GPU, Scenario
-from podmuster.text import duration
+from podmuster.quantity import GPU, format_quantity
+from podmuster.simulate.scenario import Scenario
+from podmuster.text import counted, duration
 
 RESOURCE_NAMES = {"cpu": "CPU", "memory": "Memory", GPU: "GPU"}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def cluster(scenario: Scenario) -> str:

@@ -1,7 +1,8 @@
 import pytest
 
+from podmuster.quantity import GPU
 from podmuster.simulate.replay import Attempt
-from podmuster.simulate.scenario import GPU, Scenario
+from podmuster.simulate.scenario import Scenario
 from podmuster.simulate.summary import Period, Waits, occupancy, summarize, waiting
 from podmuster.simulate.trace import TraceJob
 

@@ -1,9 +1,8 @@
 """Scenes of what podmuster adds to ordinary work: indexes, PodGroups and JobQuotas."""
 
-from collections.abc import Mapping
-
 from podmuster import keys
 from podmuster.kinds import JOB_QUOTAS, JOBS, POD_GROUPS, PODS
+from podmuster.report.terminal import resources
 from podmuster.sandbox import manifests
 from podmuster.sandbox.demo.stage import Stage
 from podmuster.sandbox.manifests import Manifest
@@ -43,7 +42,7 @@ def pod_group(stage: Stage) -> None:
             return "gone", None, None
         group = namespace.pod_group("etl")
         owners = sorted(owner["name"] for owner in group["metadata"]["ownerReferences"])
-        return name(group), _listed(group["spec"]["minResources"]), ", ".join(owners)
+        return name(group), resources(group["spec"]["minResources"]), ", ".join(owners)
 
     claim = "The PodGroup has the maximum of each resource, outlives its first pod and goes with its last."
     whole = stage.expect(claim, state, lambda row: row == ("etl", "cpu=4,memory=8Gi", ", ".join(pods)))
@@ -88,7 +87,3 @@ def job_quota(stage: Stage) -> None:
 
 def _env(pod: Manifest, variable: str) -> str:
     return str({entry["name"]: entry for entry in pod["spec"]["containers"][0]["env"]}[variable]["value"])
-
-
-def _listed(resources: Mapping[str, str]) -> str:
-    return ",".join(f"{resource}={amount}" for resource, amount in sorted(resources.items()))

@@ -52,7 +52,7 @@ def trust(cluster, ca):
 
 def their_controller(namespace):
     pods = template(labels={"app": "theirs", keys.MANAGED: "false"}, spec={"restartPolicy": "Always"})
-    pods["spec"]["containers"][0]["image"] = "registry.k8s.io/scheduler-plugins/controller:v0.32.7"
+    pods["spec"]["containers"][0]["image"] = "example.com/scheduler-plugins/controller:v0.32.7"
     spec = {"selector": {"matchLabels": {"app": "theirs"}}, "template": pods}
     namespace.create({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "theirs"}, "spec": spec})
 

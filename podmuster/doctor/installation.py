@@ -104,7 +104,7 @@ def _pod() -> Json:
     little = {"cpu": "10m", "memory": "16Mi"}
     container = {
         "name": "probe",
-        "image": "registry.k8s.io/pause:3.10",
+        "image": "pause:3.10",
         "resources": {"requests": little, "limits": little},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from podmuster.controller import wire
 from podmuster.controller.records import GroupRecord, JobRecord, Member, QuotaRecord, together
 from podmuster.controller.runs import JobTerms, WorkerTerms
-from podmuster.quantity import Resources, maximum
+from podmuster.quantity import Resources, maximum, parse_resources
 
 
 class Minimum(Struct):
@@ -40,10 +39,10 @@ def job_terms(
     priority = max((pod.priority for pod in pods), default=0)
     if brought:
         members = max(members, brought.spec.min_member)
-        resources.append(wire.amounts(brought.spec.min_resources))
+        resources.append(parse_resources(brought.spec.min_resources))
         fallback_queue = fallback_queue or brought.spec.queue
     if claim:
-        resources.append(wire.amounts(claim.spec.min_resources))
+        resources.append(parse_resources(claim.spec.min_resources))
         queue, priority = claim.spec.queue or queue, claim.spec.priority or priority
     return JobTerms(members, maximum(map(_node_resources, resources)), queue, fallback_queue, priority)
 

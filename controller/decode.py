@@ -17,6 +17,7 @@ from podmuster.kinds import Kind
 from podmuster.membership import Conventions, Holder, Membership, membership
 from podmuster.names import derived_name
 from podmuster.policy.model import Node, Queue
+from podmuster.quantity import parse_resources
 from podmuster.terms import read_terms
 
 Decode = Callable[[Raw], Record]
@@ -209,7 +210,7 @@ def _node(raw: Raw) -> records.NodeRecord:
     node = _nodes.decode(raw)
     spec, status = node.spec or wire.NodeSpec(), node.status or wire.NodeStatus()
     ready = any(each.type == "Ready" and each.status == "True" for each in status.conditions)
-    allocatable = {"pods": 0} | wire.amounts(status.allocatable)
+    allocatable = {"pods": 0} | parse_resources(status.allocatable)
     labels = {sys.intern(key): sys.intern(value) for key, value in node.metadata.labels.items()}
     return records.NodeRecord(
         *_identity(node.metadata),
@@ -222,7 +223,7 @@ def _queue(raw: Raw) -> records.QueueRecord:
     spec = queue.spec or wire.QueueSpec()
     return records.QueueRecord(
         *_identity(queue.metadata),
-        Queue(queue.metadata.name, spec.weight, wire.amounts(spec.limit), spec.namespaces, spec.autoscaled),
+        Queue(queue.metadata.name, spec.weight, parse_resources(spec.limit), spec.namespaces, spec.autoscaled),
         queue.status or {},
     )
 
@@ -272,7 +273,9 @@ def _resource_quota(raw: Raw) -> records.ResourceQuotaRecord:
     # We do not work out whether a scope covers a pod, and so never blame a quota that has one.
     scoped = quota.spec and (quota.spec.scopes or quota.spec.scope_selector)
     status = quota.status if quota.status and not scoped else wire.ResourceQuotaStatus()
-    return records.ResourceQuotaRecord(*_identity(quota.metadata), wire.amounts(status.hard), wire.amounts(status.used))
+    return records.ResourceQuotaRecord(
+        *_identity(quota.metadata), parse_resources(status.hard), parse_resources(status.used)
+    )
 
 
 def _stateful_set(raw: Raw) -> records.StatefulSetRecord:

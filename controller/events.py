@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from podmuster import kinds
@@ -13,6 +12,7 @@ from podmuster.controller.store import Store
 from podmuster.errors import ApiError
 from podmuster.kinds import Kind
 from podmuster.kube import Client
+from podmuster.text import timestamp
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +25,6 @@ class Notice(NamedTuple):
     reason: str
     message: str
     warning: bool = False
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def subjects_of(view: JobView, store: Store) -> list[Subject]:

@@ -1,8 +1,7 @@
 """The next write that brings a job's PodGroup in step with its members."""
 
-from podmuster import keys, kinds
+from podmuster import kinds
 from podmuster.controller import wire, writes
-from podmuster.controller.events import timestamp
 from podmuster.controller.jobs import JobView
 from podmuster.controller.records import GroupRecord, Member
 from podmuster.controller.settings import ControllerSettings
@@ -11,8 +10,9 @@ from podmuster.controller.writes import Write
 from podmuster.kinds import Kind
 from podmuster.kube import MERGE_PATCH
 from podmuster.membership import Holder
-from podmuster.podgroups import new_pod_group, pod_group_kind, pod_group_spec
-from podmuster.quantity import format_resources
+from podmuster.podgroups import membership_keys, new_pod_group, pod_group_kind, pod_group_spec
+from podmuster.quantity import format_resources, parse_resources
+from podmuster.text import timestamp
 
 _MOST_OCCUPANTS = 20
 
@@ -55,11 +55,7 @@ def next_adoption(view: JobView) -> Write | None:
     for pod in view.run_pods:
         place = pod.role.membership
         if place.makes_group and not (pod.role.has_group_keys or pod.gated or pod.expected or pod.finished):
-            annotations, labels = {keys.GROUP: place.group}, {}
-            if place.holder == Holder.VOLCANO:
-                annotations[keys.VOLCANO_GROUP] = place.group
-            else:
-                labels[keys.COSCHEDULING_GROUP] = place.group
+            labels, annotations = membership_keys(place.holder, place.job)
             metadata = {"resourceVersion": str(pod.version), "annotations": annotations, "labels": labels}
             return Write("PATCH", kinds.PODS.path(pod.namespace, pod.name), {"metadata": metadata}, MERGE_PATCH)
     return None
@@ -74,7 +70,7 @@ def _stale_fields(view: JobView, group: GroupRecord, members: list[Member], decl
     if declared and view.run_pods:
         if group.spec.min_member != view.minimum.members:
             fields["/spec/minMember"] = view.minimum.members
-        if wire.amounts(group.spec.min_resources) != view.minimum.resources:
+        if parse_resources(group.spec.min_resources) != view.minimum.resources:
             fields["/spec/minResources"] = format_resources(view.minimum.resources)
     return fields
 

@@ -18,6 +18,7 @@ from podmuster.controller.workqueue import earliest
 from podmuster.membership import Holder
 from podmuster.policy import model
 from podmuster.policy.model import JobKey, PodState
+from podmuster.quantity import parse_resources
 from podmuster.reasons import Reason, Wait
 
 
@@ -221,7 +222,7 @@ def _policy_pod(pod: Member, store: Store, spared: bool, evicted: bool) -> model
 
 def _claim(spec: wire.QuotaSpec) -> model.Claim:
     least = spec.replicas if spec.min_replicas is None else min(spec.min_replicas, spec.replicas)
-    shape = model.Shape(sorted_requests(wire.amounts(spec.request_unit)))
+    shape = model.Shape(sorted_requests(parse_resources(spec.request_unit)))
     return model.Claim(spec.replicas, least, shape, spec.max_runtime_seconds)
 
 

@@ -4,7 +4,7 @@ import msgspec
 
 from podmuster import keys, kinds
 from podmuster.controller import wire, writes
-from podmuster.controller.events import Notice, subjects_of, timestamp
+from podmuster.controller.events import Notice, subjects_of
 from podmuster.controller.jobs import JobView
 from podmuster.controller.records import QuotaRecord
 from podmuster.controller.standings import request_unit, used_room
@@ -12,8 +12,9 @@ from podmuster.controller.store import Store
 from podmuster.controller.wire import Json
 from podmuster.controller.writes import Write
 from podmuster.policy.model import Standing
-from podmuster.quantity import LARGEST, Resources, format_resources, maximum, times, total
+from podmuster.quantity import LARGEST, Resources, format_resources, maximum, parse_resources, times, total
 from podmuster.reasons import Reason
+from podmuster.text import some, timestamp
 
 _INT32 = 2**31 - 1
 _NAMED_NODES = 5
@@ -63,7 +64,7 @@ def _owners(view: JobView, store: Store) -> list[wire.Owner] | None:
 def _demand(view: JobView) -> tuple[int, Resources]:
     """How many pods the job runs at once, and what they ask for together."""
     if view.claim:
-        return view.claim.spec.replicas, times(wire.amounts(view.claim.spec.request_unit), view.claim.spec.replicas)
+        return view.claim.spec.replicas, times(parse_resources(view.claim.spec.request_unit), view.claim.spec.replicas)
     counted = [job for job in view.jobs if view.memory.ended or not job.finished]
     shapes = {pod.job_uid: pod.shape for pod in reversed(view.run_pods)}
     loose = [pod for pod in view.run_pods if not pod.job_uid and (view.memory.ended or not pod.finished)]
@@ -144,7 +145,6 @@ def _notices(view: JobView, old: Json, new: Json) -> list[Notice]:
         notices.append(Notice("Waiting", f"{new['reason']}: {new['message']}", warning=troubled))
     if admission.reservation and "reservation" not in old.get("run", {}).get("admission", {}):
         nodes = admission.reservation.nodes
-        more = f" and {len(nodes) - _NAMED_NODES} more" if len(nodes) > _NAMED_NODES else ""
         start = f", to start by {timestamp(admission.reservation.start)}" if admission.reservation.start else ""
-        notices.append(Notice("Reserved", f"room is reserved on {', '.join(nodes[:_NAMED_NODES])}{more}{start}"))
+        notices.append(Notice("Reserved", f"room is reserved on {some(nodes, _NAMED_NODES)}{start}"))
     return notices

@@ -6,7 +6,7 @@ import msgspec
 
 from podmuster.controller import wire
 from podmuster.policy.model import HostPort, Shape
-from podmuster.quantity import UNIT, Resources, maximum, total
+from podmuster.quantity import UNIT, Resources, maximum, parse_resources, total
 
 _Containers = tuple[wire.ContainerStatus, ...]
 _described = msgspec.msgpack.Decoder(tuple[wire.PodSpec, _Containers, _Containers])
@@ -74,18 +74,18 @@ def pod_requests(spec: wire.PodSpec, status: wire.PodStatus | None) -> Resources
     running = total((sidecars, *(_container_requests(each, by_name.get(each.name)) for each in spec.containers)))
     requests = maximum((running, init_peak)) if init_peak else running
     if spec.resources:
-        requests = wire.amounts(spec.resources.limits) | requests | wire.amounts(spec.resources.requests)
-    return total((requests, wire.amounts(spec.overhead))) if spec.overhead else requests
+        requests = parse_resources(spec.resources.limits) | requests | parse_resources(spec.resources.requests)
+    return total((requests, parse_resources(spec.overhead))) if spec.overhead else requests
 
 
 def _container_requests(container: wire.Container, status: wire.ContainerStatus | None) -> Resources:
     # On a template, limits have not been defaulted into requests yet.
-    asked = wire.amounts(container.resources.limits | container.resources.requests) if container.resources else {}
+    asked = parse_resources(container.resources.limits | container.resources.requests) if container.resources else {}
     if status is None:
         return asked
     # During a resize the node may still hold the old amount, or already the new one.
-    actual = wire.amounts(status.resources.requests) if status.resources else {}
-    return maximum((asked, wire.amounts(status.allocated_resources), actual))
+    actual = parse_resources(status.resources.requests) if status.resources else {}
+    return maximum((asked, parse_resources(status.allocated_resources), actual))
 
 
 def _is_sidecar(container: wire.Container) -> bool:

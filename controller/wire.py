@@ -1,28 +1,15 @@
 """The fields of API objects that the controller reads. Decoding skips all others, which keeps it quick and small."""
 
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, field
 
 from podmuster.policy.model import NodeTerm, Taint, Toleration
-from podmuster.quantity import LARGEST, Resources, parse_quantity
 
 Quantities = dict[str, str | int | float]
 SpecT = TypeVar("SpecT")
 StatusT = TypeVar("StatusT")
-
-
-def amounts(listed: Mapping[str, str | int | float]) -> Resources:
-    """An amount that cannot be read is more than any node has, so that its owner waits and nobody else does."""
-    resources = {}
-    for resource, amount in listed.items():
-        try:
-            resources[resource] = parse_quantity(str(amount))
-        except ValueError:
-            resources[resource] = LARGEST
-    return resources
 
 
 class Wire(Struct, rename="camel", gc=False):
@@ -87,7 +74,6 @@ class Requirements(Wire):
 
 
 class Port(Wire):
-    container_port: int = 0
     host_port: int = 0
     host_ip: str = field(default="", name="hostIP")
     protocol: str = "TCP"

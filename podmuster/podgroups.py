@@ -13,6 +13,13 @@ def pod_group_kind(holder: Holder) -> Kind:
     return VOLCANO_POD_GROUPS if holder == Holder.VOLCANO else POD_GROUPS
 
 
+def membership_keys(holder: Holder, group: str) -> tuple[dict[str, str], dict[str, str]]:
+    """The labels and the annotations that tie a pod to its PodGroup."""
+    if holder == Holder.VOLCANO:
+        return {}, {keys.GROUP: group, keys.VOLCANO_GROUP: group}
+    return {keys.COSCHEDULING_GROUP: group}, {keys.GROUP: group}
+
+
 def pod_group_spec(
     holder: Holder, min_member: int, min_resources: Resources | None, terms: Terms, priority_class: str
 ) -> dict[str, Any]:

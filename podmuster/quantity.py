@@ -45,7 +45,14 @@ def format_quantity(resource: str, amount: int) -> str:
 
 
 def parse_resources(listed: Mapping[str, str | int | float]) -> Resources:
-    return {resource: parse_quantity(str(amount)) for resource, amount in listed.items()}
+    """An amount that cannot be read is more than any node has, so that its owner waits and nobody else does."""
+    resources = {}
+    for resource, amount in listed.items():
+        try:
+            resources[resource] = parse_quantity(str(amount))
+        except ValueError:
+            resources[resource] = LARGEST
+    return resources
 
 
 def format_resources(resources: Mapping[str, int]) -> dict[str, str]:

@@ -1,6 +1,7 @@
-"""Text for people to read."""
+"""Names, counts and times as text."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
@@ -19,6 +20,11 @@ def duration(seconds: float) -> str:
         if count or parts:
             parts.append((count, unit))
     return " ".join(f"{count}{unit}" for count, unit in parts[:2] if count) or "0s"
+
+
+def timestamp(seconds: float) -> str:
+    """As Kubernetes writes a time."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def counted(count: int, noun: str) -> str:

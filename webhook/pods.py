@@ -4,7 +4,7 @@ import re
 
 from podmuster import keys
 from podmuster.membership import Conventions, Holder, Membership, membership, opted_out
-from podmuster.podgroups import pod_group_spec
+from podmuster.podgroups import membership_keys, pod_group_spec
 from podmuster.terms import Problem, Terms, read_terms
 from podmuster.values import MOST_MEMBERS
 from podmuster.webhook.advice import ignored_for_node_name, stray_keys
@@ -63,11 +63,8 @@ def _patch(pod: Pod, terms: Terms, member: Membership, conventions: Conventions)
         _add_env(patch, pod.spec, source, _job_count(pod, keys.COMPLETIONS))
 
     if member.group and member.makes_group:
-        annotations[keys.GROUP] = member.group
-        if member.holder == Holder.VOLCANO:
-            annotations[keys.VOLCANO_GROUP] = member.group
-        else:
-            labels[keys.COSCHEDULING_GROUP] = member.group
+        group_labels, annotations = membership_keys(member.holder, member.group)
+        labels |= group_labels
 
     if member.holder == Holder.PODMUSTER or (member.indexed and native_index is None):
         gates = pod.spec.scheduling_gates

@@ -26,8 +26,8 @@ def command(**options: Any) -> None:
     when the controller is down: stop that first, or the two may hand out the same index.
     """
     from podmuster import kube
+    from podmuster.controller.emergency import release_all
     from podmuster.controller.settings import ControllerSettings
-    from podmuster.controller.ungate import ungate
     from podmuster.membership import Conventions
     from podmuster.report.terminal import print_data
 
@@ -37,7 +37,7 @@ def command(**options: Any) -> None:
     deadline = time.monotonic() + options["timeout"]
     released = []
     while True:
-        outcomes = ungate(client, settings, namespace, options["dry_run"])
+        outcomes = release_all(client, settings, namespace, options["dry_run"])
         released += [each for each in outcomes if not each.trouble]
         left = [each for each in outcomes if each.trouble]
         if options["dry_run"] or all(each.final for each in left) or time.monotonic() > deadline:

@@ -1,5 +1,6 @@
 """What goes into the policy and what comes out. Records are immutable; times are seconds since the epoch."""
 
+from collections.abc import Iterable
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
@@ -77,6 +78,12 @@ class Queue(Struct, frozen=True):
     limit: Resources = {}
     namespaces: tuple[str, ...] = ()  # who may use it, and does by default; if empty, anyone who names it
     autoscaled: bool = False
+
+
+def default_queues(queues: Iterable[Queue]) -> dict[str, str]:
+    """By namespace, the first Queue that lists it."""
+    last_first = sorted(queues, key=lambda queue: queue.name, reverse=True)
+    return {namespace: queue.name for queue in last_first for namespace in queue.namespaces}
 
 
 class PodState(Enum):

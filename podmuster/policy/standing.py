@@ -13,9 +13,10 @@ from podmuster.policy.progress import Ask, Progress
 from podmuster.policy.room import requests_only
 from podmuster.policy.snapshot import by_rank
 from podmuster.policy.starts import has_timed_out
-from podmuster.policy.wording import amounts, counted
+from podmuster.policy.wording import amounts
 from podmuster.quantity import format_quantity, total
 from podmuster.reasons import Reason, Wait
+from podmuster.text import counted
 
 # Further back in a line than this, a job's reason does not follow the free room.
 FRONT_OF_LINE = 8
@@ -81,13 +82,9 @@ def _why_not_granted(draft: Draft, job: Progress, ask: Ask, deferred: bool) -> W
 
 def _front_of_line(draft: Draft, job: Progress) -> list[Progress]:
     if job.tenant not in draft.fronts:
-        waiting = (each for each in draft.tenant(job).line if _competes(draft, draft.current(each.key)))
+        waiting = (each for each in draft.tenant(job).line if grants.competes(draft, draft.current(each.key)))
         draft.fronts[job.tenant] = list(islice(waiting, FRONT_OF_LINE))
     return draft.fronts[job.tenant]
-
-
-def _competes(draft: Draft, job: Progress) -> bool:
-    return job.ask is not None and not (draft.too_large(job.ask.demand) or grants.limit_on(draft, job, job.ask))
 
 
 def _needs(ask: Ask) -> str:

@@ -8,7 +8,3 @@ from podmuster.quantity import format_quantity
 def amounts(resources: Mapping[str, int]) -> str:
     listed = [f"{format_quantity(name, amount)} {name}" for name, amount in sorted(resources.items())]
     return ", ".join(listed) or "a pod slot"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,6 +1,6 @@
 """A job as its JobQuota describes it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import msgspec
@@ -10,8 +10,8 @@ from podmuster import kinds
 from podmuster.controller import wire
 from podmuster.controller.records import QueueRecord, QuotaRecord
 from podmuster.controller.runs import Memory
-from podmuster.policy.model import JobKey, Queue
-from podmuster.quantity import format_resources
+from podmuster.policy.model import JobKey, default_queues
+from podmuster.quantity import format_resources, parse_resources
 from podmuster.reasons import Reason
 from podmuster.report.reader import Forbidden, Reader
 
@@ -108,12 +108,6 @@ def read_default_queues(reader: Reader) -> dict[str, str]:
     return default_queues(record.queue for record in reader.read_if_allowed(kinds.QUEUES, QueueRecord) or ())
 
 
-def default_queues(queues: Iterable[Queue]) -> dict[str, str]:
-    """By namespace, the first Queue that lists it."""
-    last_first = sorted(queues, key=lambda queue: queue.name, reverse=True)
-    return {namespace: queue.name for queue in last_first for namespace in queue.namespaces}
-
-
 def tenant_name(queue: str | None, namespace: str) -> str:
     return f"queue/{queue}" if queue else f"namespace/{namespace}"
 
@@ -138,7 +132,7 @@ def job_of(quota: QuotaRecord, default_queue: str | None) -> Job:
         priority=spec.priority,
         replicas=spec.replicas,
         min_replicas=spec.replicas if spec.min_replicas is None else spec.min_replicas,
-        request_unit=format_resources(wire.amounts(spec.request_unit)),
+        request_unit=format_resources(parse_resources(spec.request_unit)),
         requested=status.requested,
         allocated=status.allocated,
         used=status.used,

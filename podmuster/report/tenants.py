@@ -7,12 +7,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from podmuster import kinds
-from podmuster.controller import wire
 from podmuster.controller.records import Member, NamespaceRecord, NodeRecord, PodRecord, QueueRecord
+from podmuster.policy.model import default_queues
 from podmuster.policy.nodes import Nodes
-from podmuster.policy.room import PODS, accumulate
-from podmuster.quantity import UNIT, Resources, format_resources, total
-from podmuster.report.jobs import ADMITTED, FINISHED, WAITING, Job, default_queues, tenant_name
+from podmuster.policy.room import PODS, accumulate, requests_only
+from podmuster.quantity import UNIT, Resources, format_resources, parse_resources, total
+from podmuster.report.jobs import ADMITTED, FINISHED, WAITING, Job, tenant_name
 from podmuster.report.reader import Reader
 
 
@@ -81,7 +81,7 @@ def tenants_of(jobs: Sequence[Job], queues: Sequence[QueueRecord], usage: Usage 
             share=_dominant_share(used, usage.capacity) if usage else None,
             admitted=sum(job.phase == ADMITTED for job in by_tenant[name]),
             waiting=sum(job.phase == WAITING for job in by_tenant[name]),
-            used=format_resources(_without_slots(used)),
+            used=format_resources(requests_only(used)),
         )
     if usage:
         active = {job.tenant for job in jobs if job.wants_room} | others.keys()
@@ -109,11 +109,7 @@ def _queue_tenant(record: QueueRecord) -> Tenant:
 
 
 def _requests(listed: Mapping[str, str]) -> Resources:
-    return _without_slots(wire.amounts(listed))
-
-
-def _without_slots(resources: Resources) -> Resources:
-    return {resource: amount for resource, amount in resources.items() if resource != PODS}
+    return requests_only(parse_resources(listed))
 
 
 def _dominant_share(used: Resources, capacity: Resources) -> float:

@@ -1,12 +1,13 @@
 """What a simulated pod does next, and when. Pure: the pod's annotations are its script."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from podmuster import values
+from podmuster.text import timestamp
 
 START_AFTER = "sandbox.podmuster.io/start-after"
 RUN_FOR = "sandbox.podmuster.io/run-for"
@@ -84,8 +85,8 @@ def next_step(pod: Pod, since: float) -> Step | None:
 
 def status_after(pod: Pod, step: Step, now: float) -> dict[str, Any]:
     """A strategic merge patch of the status, which keeps the conditions that others wrote."""
-    stamp = _stamp(now)
-    started = _stamp(pod.status.start_time.timestamp()) if pod.status.start_time else stamp
+    stamp = timestamp(now)
+    started = timestamp(pod.status.start_time.timestamp()) if pod.status.start_time else stamp
     running = step.phase == "Running"
     state: dict[str, Any] = {"running": {"startedAt": started}}
     if not running:
@@ -127,7 +128,3 @@ def _exit_code(pod: Pod) -> int:
     if not re.fullmatch("[0-9]{1,3}", text) or int(text) > 255:
         raise ValueError(f"{EXIT_CODE}: {typed[:80]!r}: expected a number from 0 to 255. Example: 1")
     return int(text)
-
-
-def _stamp(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

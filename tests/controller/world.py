@@ -6,13 +6,13 @@ import msgspec
 
 from podmuster import keys, kinds
 from podmuster.controller.decode import decoders
-from podmuster.controller.events import timestamp
 from podmuster.controller.informer import Events, Listing
 from podmuster.controller.planner import Planner
 from podmuster.controller.settings import ControllerSettings
 from podmuster.controller.store import Store
 from podmuster.policy.model import JobKey
 from podmuster.sandbox import manifests
+from podmuster.text import timestamp
 
 SETTINGS = ControllerSettings("podmuster-system")
 DECODE = decoders(SETTINGS.conventions)

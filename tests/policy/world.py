@@ -21,9 +21,7 @@ from podmuster.policy import (
     Snapshot,
     plan,
 )
-from podmuster.quantity import parse_resources
-
-GPU = "nvidia.com/gpu"
+from podmuster.quantity import GPU, parse_resources
 
 
 def resources(gpu=0, **amounts):

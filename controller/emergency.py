@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
     final: bool = True  # trying again will not help
 
 
-def ungate(client: Client, settings: ControllerSettings, namespace: str, dry_run: bool) -> list[Outcome]:
+def release_all(client: Client, settings: ControllerSettings, namespace: str, dry_run: bool) -> list[Outcome]:
     """One pass over the gated pods of a namespace, or of all if it is empty."""
     store, decode = Store(settings), decoders(settings.conventions)
     for kind in (kinds.PODS, kinds.JOBS, kinds.JOB_QUOTAS):

@@ -46,6 +46,8 @@ class Forecast:
         """The earliest start on any of these nodes, if it is known and comes before the given time."""
         draft, snapshot = self.draft, self.draft.snapshot
         if not self.guests:
+            if before < inf and any(snapshot.outlook.slots(shape, before, pool) < n for shape, n in self.demand.parts):
+                return None
             eventual = Ledger(snapshot.eventual, snapshot.nodes.pool)
             if not (snapshot.end_times or draft.stays) or not draft.pack(self.demand, eventual, eventual.room):
                 return None

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from podmuster.policy.model import Job, JobKey, Node, Occupant, Pod, PodState, Queue, Settings, Shape, Toleration
 from podmuster.policy.nodes import Nodes
+from podmuster.policy.outlook import Outlook
 from podmuster.policy.progress import Kind, Progress, TenantKey
 from podmuster.policy.room import Layer, accumulate, charge, load
 from podmuster.quantity import Resources
@@ -38,14 +39,17 @@ def stay_of(pod: Pod, node: str, since: float | None) -> Stay:
 class Tenant:
     def __init__(self, key: TenantKey, queue: Queue | None, settings: Settings) -> None:
         self.key = key
-        self.weight = queue.weight if queue else 1
-        self.limit = queue.limit if queue else {}
-        self.autoscaled = settings.autoscaled or bool(queue and queue.autoscaled)
+        self.configure(queue, settings)
         self.used: Resources = {}
         self.leaving: Resources = {}  # counts toward its limit, but not its share
         self.line: list[Progress] = []  # its settled jobs that have an ask, by rank
         self.preemptible: dict[str, int] = {}  # pods by node
         self.jobs = self.admitted = self.occupants = 0
+
+    def configure(self, queue: Queue | None, settings: Settings) -> None:
+        self.weight = queue.weight if queue else 1
+        self.limit = queue.limit if queue else {}
+        self.autoscaled = settings.autoscaled or bool(queue and queue.autoscaled)
 
 
 class Snapshot:
@@ -61,6 +65,7 @@ class Snapshot:
         self.eventual = Layer()  # once those with a known end have ended
         self.lasting = Layer()  # once all have ended that ever will
         self.stays: dict[str, dict[Stay, int]] = {}  # by node
+        self.outlook = Outlook(self.free, self.stays)
         self.endings: dict[float, dict[Stay, int]] = {}
         self.end_times: list[float] = []
         self.evictable: dict[str, dict[JobKey, list[Pod]]] = {}  # by node: preemptible, or with a max-runtime
@@ -75,17 +80,22 @@ class Snapshot:
     def put_node(self, node: Node) -> None:
         if self.nodes.by_name.get(node.name) != node:
             self.nodes.put(node)
+            self.outlook.forget(node.name)
             for layer in (self.free, self.eventual, self.lasting):
                 layer.put_node(node)
 
     def drop_node(self, name: str) -> None:
         if name in self.nodes.by_name:
             self.nodes.drop(name)
+            self.outlook.forget(name)
             for layer in (self.free, self.eventual, self.lasting):
                 layer.drop_node(name)
 
     def put_queue(self, queue: Queue) -> None:
-        if self.queues.get(queue.name) != queue:
+        if queue.name in self.queues and self.queues[queue.name].namespaces == queue.namespaces:
+            self.queues[queue.name] = queue
+            self.tenants[TenantKey(queue.name, is_queue=True)].configure(queue, self.settings)
+        else:
             self._change_queue(queue.name, queue)
 
     def drop_queue(self, name: str) -> None:
@@ -234,6 +244,7 @@ class Snapshot:
             self._count_stay(Stay(occupant.node, occupant.shape, ends, occupant.endless and ends == inf), sign)
 
     def _count_stay(self, stay: Stay, count: int) -> None:
+        self.outlook.forget(stay.node)
         taken = load(stay.shape)
         self.free.take(stay.node, taken, count)
         _tally(self.stays.setdefault(stay.node, {}), stay, count)
@@ -257,9 +268,9 @@ def _bound(progress: Progress) -> Iterator[tuple[str, Pod]]:
 
 
 def _is_unsettled(progress: Progress) -> bool:
-    """Whether the job has a timer, room that no bound pod accounts for, or a Run that may be out of date."""
+    """Whether the job has a timer, room that no bound pod accounts for, or a Run or ask that may be out of date."""
     run = progress.run
-    if progress.unbound or run.hold or run.reservation or progress.owed:
+    if progress.unbound or run.hold or run.reservation or progress.owed or progress.has_choice:
         return True
     if run.not_before is not None or run.reclaimed_at is not None or run.failing_since is not None:
         return True

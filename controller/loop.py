@@ -64,7 +64,7 @@ class Controller:
                 due = time.time() + 1
             # When passes are dear, as while a huge gang arrives, let news gather instead of redoing it for each pod.
             if (cost := time.thread_time() - cpu) > 0.002:
-                time.sleep(min(2 * cost, 0.02))
+                time.sleep(min(3 * cost, 0.06))
         self._shut_down()
 
     def _pass(self) -> float | None:

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 MOST_IN_FLIGHT = 4
 _COALESCE = 0.5
+_RUSH_GAP = 0.25  # gated pods that come closer together than this are a rush, and get the API server's time first
+_LONGEST_YIELD = 5  # how long a write may wait for a rush to end
 _SLICE = 0.01  # the longest that one call may keep the loop from releasing pods
 _ECHO_TIMEOUT = 30
 # A PodGroup is made before its first pod, which other webhooks may delay. A JobQuota is left to its owners first.
@@ -42,6 +44,7 @@ class Publisher:
         self._failures: Counter[Target] = Counter()
         self._memberless: dict[Target, tuple[str, float]] = {}  # the object's uid, and since when
         self._survey = Survey(store, planner)
+        self._rush_until = 0.0
 
     def notice(self, changes: Changes, now: float) -> None:
         self._survey.wanted |= changes.causes
@@ -51,6 +54,8 @@ class Publisher:
                 for kind in (*self._store.groups, kinds.JOB_QUOTAS):
                     if self._stored((kind, key)) or (view and (kind == kinds.JOB_QUOTAS or members_of(view, kind))):
                         self._queue.add((kind, key), now + _COALESCE)
+                if view and view.ready and changes.pods:
+                    self._rush_until = now + _RUSH_GAP
                 if view and next_adoption(view):
                     self._queue.add((kinds.PODS, key), now + _COALESCE)
         for target in changes.objects:
@@ -58,20 +63,25 @@ class Publisher:
             echoed = target in self._paused and self._paused[target][1]
             if echoed:
                 del self._paused[target]
-            self._queue.add(target, now if echoed and not self._has_status(target) else now + _COALESCE)
+            at_once = echoed and not self._has_status(target)
+            self._queue.add(target, now - _LONGEST_YIELD if at_once else now + _COALESCE)
 
     def notice_plan(self) -> None:
         self._survey.wanted = True
 
     def next_due(self, busy: bool) -> float | None:
-        return earliest(self._survey.next_due(), self._queue.next_due() if self._has_room(busy) else None)
+        due = self._queue.next_due() if self._has_room(busy) else None
+        if due is not None:
+            due = min(max(due, self._rush_until), due + _LONGEST_YIELD)
+        return earliest(self._survey.next_due(), due)
 
     def work(self, plan: Plan, now: float, busy: bool) -> None:
         """plan must be of the snapshot as it is. busy means that releases are in flight."""
         for changed in self._survey.changed(plan, now, _SLICE / 2):
             self._queue.add(changed, now + _COALESCE)
         stop = time.monotonic() + _SLICE / 2
-        while self._has_room(busy) and time.monotonic() < stop and (target := self._queue.pop(now)):
+        due_by = now - _LONGEST_YIELD if now < self._rush_until else now
+        while self._has_room(busy) and time.monotonic() < stop and (target := self._queue.pop(due_by)):
             until, _ = self._paused.get(target, (0, False))
             if until > now:
                 self._queue.add(target, until)

@@ -30,6 +30,7 @@ def command(**options: Any) -> None:
     """Run the controller: admit jobs, and keep their PodGroups and JobQuotas."""
     from podmuster import kube
     from podmuster.controller.health import serve_health
+    from podmuster.controller.interpreter import tune_interpreter
     from podmuster.controller.loop import Controller
     from podmuster.controller.settings import ControllerSettings
     from podmuster.logs import log_as_json
@@ -54,6 +55,7 @@ def command(**options: Any) -> None:
         Keeper(client, settings.namespace, timedelta(seconds=options["certificate_overlap"])).start()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: controller.stop())
+    tune_interpreter()
     controller.run()
     # Threads that wait on a hanging API server would hold up a normal exit.
     os._exit(0)

@@ -4,10 +4,9 @@ import logging
 import os
 import platform
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
 
 import click
 import msgspec
@@ -18,8 +17,7 @@ from bench import compared
 from bench.backlog import backlog
 from bench.chart import chart
 from bench.clusters import local_cluster
-from bench.compared import Site
-from bench.contenders import Floor, Kueue, Limit, Podmuster
+from bench.contenders import Floor, Limit, Podmuster
 from bench.load import Loads
 from bench.results import Results
 from bench.scale import scale
@@ -44,17 +42,23 @@ _KUBECONFIG = click.Path(exists=True, dir_okay=False)
 )
 @click.option("--kubeconfig", type=_KUBECONFIG, help="Compare on this cluster, which has podmuster and nodes.")
 @click.option("--pid", "pids", type=int, multiple=True, help="A process of that podmuster, for its CPU and memory.")
-@click.option("--kueue", type=_KUBECONFIG, help="Also measure Kueue, on the cluster of this kubeconfig.")
-@click.option("--kueue-pid", "kueue_pids", type=int, multiple=True, help="Kueue's process, for its CPU and memory.")
 @click.option("--toy", is_flag=True, help="Use tiny sizes, to see that the benchmark works. The figures mean nothing.")
 @click.option("--verbose", is_flag=True, help="Also list the writes by kind.")
-def main(cases: tuple[str, ...], rounds: int, output: Path, toy: bool, verbose: bool, **clusters: Any) -> None:
+def main(
+    cases: Sequence[str],
+    rounds: int,
+    output: Path,
+    kubeconfig: str | None,
+    pids: Sequence[int],
+    toy: bool,
+    verbose: bool,
+) -> None:
     """Measure podmuster: the given cases, or all. It starts its own cluster, and never uses your current one."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("bench").setLevel(logging.DEBUG if verbose else logging.INFO)
     if sys.platform != "linux":
         raise click.ClickException("the benchmark reads memory from /proc, and so needs Linux")
-    for pid in (*clusters["pids"], *clusters["kueue_pids"]):
+    for pid in pids:
         if not psutil.pid_exists(pid):
             raise click.UsageError(f"there is no process {pid} on this machine")
     saved = output / "results.json"
@@ -64,7 +68,7 @@ def main(cases: tuple[str, ...], rounds: int, output: Path, toy: bool, verbose: 
     except (OSError, msgspec.DecodeError) as error:
         raise click.ClickException(f"cannot use {saved}: {error}") from error
     try:
-        for measured in _measure(cases or tuple(_CASES), TOY if toy else Sizes(), rounds, clusters):
+        for measured in _measure(cases or _CASES, TOY if toy else Sizes(), rounds, kubeconfig, pids):
             results.update(measured)
             saved.write_bytes(msgspec.json.encode(results))
     except PodmusterError as error:
@@ -72,41 +76,30 @@ def main(cases: tuple[str, ...], rounds: int, output: Path, toy: bool, verbose: 
     _report(results, output)
 
 
-def _measure(cases: tuple[str, ...], sizes: Sizes, rounds: int, clusters: dict[str, Any]) -> Iterator[Results]:
+def _measure(
+    cases: Sequence[str], sizes: Sizes, rounds: int, kubeconfig: str | None, pids: Sequence[int]
+) -> Iterator[Results]:
+    machine = f"{os.cpu_count()} cores, Python {platform.python_version()}, {psutil.cpu_percent(1):.0f}% busy before"
+
     def blank(case: str) -> Results:
         return Results(conditions={case: f"{'TOY SIZE, ' if sizes is TOY else ''}{rounds} rounds, {machine}"})
 
-    machine = f"{os.cpu_count()} cores, Python {platform.python_version()}, {psutil.cpu_percent(1):.0f}% busy before"
     if to_compare := [case for case in compared.CASES if case in cases]:
-        with _sites(sizes, **clusters) as sites:
-            compared.warm_up(sites)
+        with ExitStack() as stack:
+            if kubeconfig:
+                client = stack.enter_context(closing(kube.connect(kubeconfig, timeout=30)))
+            else:
+                cluster = stack.enter_context(local_cluster(sizes.nodes))
+                client, pids = cluster.client, cluster.pids
+            loads, contenders = stack.enter_context(closing(Loads(client))), [Floor(), Limit(), Podmuster(pids)]
+            compared.warm_up(loads, contenders)
             for case in to_compare:
-                compared.compare(case, sites, sizes, rounds, results := blank(case))
+                compared.compare(loads, contenders, case, sizes, rounds, results := blank(case))
                 yield results
     for case, measure in _ALONE.items():
         if case in cases:
             measure(sizes, rounds, results := blank(case))
             yield results
-
-
-@contextmanager
-def _sites(
-    sizes: Sizes, kubeconfig: str | None, pids: list[int], kueue: str | None, kueue_pids: list[int]
-) -> Iterator[list[Site]]:
-    with ExitStack() as stack:
-
-        def connect(path: str) -> kube.Client:
-            return stack.enter_context(closing(kube.connect(path, timeout=30)))
-
-        if kubeconfig:
-            client = connect(kubeconfig)
-        else:
-            cluster = stack.enter_context(local_cluster(sizes.nodes))
-            client, pids = cluster.client, cluster.pids
-        sites = [Site(stack.enter_context(closing(Loads(client))), [Floor(), Limit(), Podmuster(pids)])]
-        if kueue:
-            sites.append(Site(stack.enter_context(closing(Loads(connect(kueue)))), [Floor(), Kueue(kueue_pids)]))
-        yield sites
 
 
 def _report(results: Results, output: Path) -> None:

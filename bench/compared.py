@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from statistics import median
-from typing import NamedTuple
 
 from bench import results, usage
 from bench.contenders import Contender
@@ -15,13 +14,6 @@ from bench.sizes import GANG, Sizes
 log = logging.getLogger(__name__)
 
 _BETWEEN_LONE_GANGS = 0.15
-
-
-class Site(NamedTuple):
-    """A cluster, and who is measured on it. The first is its floor."""
-
-    loads: Loads
-    contenders: Sequence[Contender]
 
 
 def create(load: Load, sizes: Sizes) -> Readings:
@@ -83,30 +75,25 @@ CASES: dict[str, Callable[[Load, Sizes], Readings]] = {
 }
 
 
-def warm_up(sites: Sequence[Site]) -> None:
+def warm_up(loads: Loads, contenders: Sequence[Contender]) -> None:
     """Connections, threads and the API server's compiled rules are made at first use."""
-    for site in sites:
-        for contender in site.contenders:
-            with site.loads.load(contender) as load:
-                pods = contender.gang("warm", 2 * GANG)
-                load.create(pods)
-                load.complete(pods)
-                load.bound_at(len(pods))
+    for contender in contenders:
+        with loads.load(contender) as load:
+            pods = contender.gang("warm", 2 * GANG)
+            load.create(pods)
+            load.complete(pods)
+            load.bound_at(len(pods))
 
 
-def compare(case: str, sites: Sequence[Site], sizes: Sizes, rounds: int, into: Results) -> None:
+def compare(loads: Loads, contenders: Sequence[Contender], case: str, sizes: Sizes, rounds: int, into: Results) -> None:
     for number in range(rounds):
-        for site in sites:
-            readings = {}
-            # Every other round goes backwards, so that a drift favours nobody.
-            for contender in site.contenders[:: -1 if number % 2 else 1]:
-                with site.loads.load(contender) as load:
-                    readings[contender] = CASES[case](load, sizes)
-                usage.settled_writes(site.loads.client, sizes.quiet_seconds / 5)
-                shown = ", ".join(f"{value:.3g} {figure.unit}".strip() for figure, value in readings[contender].items())
-                log.info("%s, round %d, %s: %s", case, number + 1, contender.name, shown)
-            floor, *others = site.contenders
-            if site is sites[0]:
-                into.add(floor.name, readings[floor])
-            for contender in others:
-                into.add(contender.name, readings[contender], readings[floor])
+        readings = {}
+        # Every other round goes backwards, so that a drift favours nobody.
+        for contender in contenders[:: -1 if number % 2 else 1]:
+            with loads.load(contender) as load:
+                taken = readings[contender.name] = CASES[case](load, sizes)
+            usage.settled_writes(loads.client, sizes.quiet_seconds / 3)
+            shown = ", ".join(f"{value:.3g} {figure.unit}".strip() for figure, value in taken.items())
+            log.info("%s, round %d, %s: %s", case, number + 1, contender.name, shown)
+        for name, taken in readings.items():
+            into.add(name, taken, None if name == results.FLOOR else readings[results.FLOOR])

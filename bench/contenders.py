@@ -8,13 +8,9 @@ from podmuster.sandbox import manifests
 from podmuster.sandbox.manifests import Manifest
 from podmuster.sandbox.scope import Namespace
 
-_KUEUE = "kueue.x-k8s.io"
 
-
-class Floor:
-    """Plain pods in an unmanaged namespace."""
-
-    name = results.FLOOR
+class Contender:
+    name: str
     releases_own_pods = False
     makes: Sequence[Kind] = ()
 
@@ -31,10 +27,13 @@ class Floor:
         return {}
 
 
-Contender = Floor
+class Floor(Contender):
+    """Plain pods in an unmanaged namespace."""
+
+    name = results.FLOOR
 
 
-class Limit(Floor):
+class Limit(Contender):
     """The least that a design built on gates can cost: the clients gate their pods and release them."""
 
     name = results.LIMIT
@@ -44,7 +43,7 @@ class Limit(Floor):
         return {"spec": {"schedulingGates": [{"name": "bench.podmuster.io/own"}]}}
 
 
-class Podmuster(Floor):
+class Podmuster(Contender):
     name = results.PODMUSTER
     makes = (POD_GROUPS, JOB_QUOTAS)
 
@@ -53,21 +52,3 @@ class Podmuster(Floor):
 
     def _marks(self, group: str, size: int) -> Manifest:
         return {"group": group, "min_member": size}
-
-
-class Kueue(Floor):
-    """Needs Kueue's pod integration, and a ClusterQueue `bench` that has CPU and memory for every namespace."""
-
-    name = results.KUEUE
-    makes = (Kind(f"{_KUEUE}/v1beta2", "Workload", "workloads"),)
-
-    def prepare(self, namespace: Namespace) -> None:
-        super().prepare(namespace)
-        queue = {"apiVersion": f"{_KUEUE}/v1beta2", "kind": "LocalQueue", "metadata": {"name": "bench"}}
-        namespace.create(queue | {"spec": {"clusterQueue": "bench"}})
-
-    def _marks(self, group: str, size: int) -> Manifest:
-        return {
-            "labels": {f"{_KUEUE}/queue-name": "bench", f"{_KUEUE}/pod-group-name": group},
-            "annotations": {f"{_KUEUE}/pod-group-total-count": str(size)},
-        }

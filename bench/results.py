@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-FLOOR, LIMIT, PODMUSTER, KUEUE = "floor", "limit", "podmuster", "Kueue"
+FLOOR, LIMIT, PODMUSTER = "floor", "limit", "podmuster"
 
 
 class Figure(NamedTuple):
@@ -43,10 +43,11 @@ JOB_ENDS = Figure("Event: a job ends, others start", "ms", 50)
 BIG_GANG_CHANGES = Figure("Event: a pod of a gang of 1,000", "ms", 50)
 NODE_CHANGES = Figure("Event: a node is cordoned", "ms", 50)
 QUEUE_CHANGES = Figure("Event: a Queue's weight", "ms", 50)
+BEHIND_LARGE_PODS = Figure("Event: a new job's pod, while large pods have a reservation", "ms", 50)
 PEAK_MEMORY = Figure("Peak memory", "MiB", 400)
 SCALE = (
     *(DECODE, INDEX, PLAN, EXPLAIN),
-    *(JOB_ARRIVES, JOB_ENDS, BIG_GANG_CHANGES, NODE_CHANGES, QUEUE_CHANGES),
+    *(JOB_ARRIVES, JOB_ENDS, BIG_GANG_CHANGES, NODE_CHANGES, QUEUE_CHANGES, BEHIND_LARGE_PODS),
     PEAK_MEMORY,
 )
 TENTH = "a tenth"
@@ -56,7 +57,7 @@ Readings = dict[Figure, float]
 
 
 class Series(Struct):
-    """One value for each round, and the floor's in the same round on the same cluster."""
+    """One value for each round, and the floor's in the same round."""
 
     values: list[float] = []
     floors: list[float] = []

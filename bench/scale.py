@@ -21,6 +21,7 @@ from podmuster import kinds
 from podmuster.controller import metrics
 from podmuster.controller.decode import decoders
 from podmuster.controller.informer import Events, Listing
+from podmuster.controller.interpreter import tune_interpreter
 from podmuster.controller.planner import Planner
 from podmuster.controller.reconciler import Reconciler
 from podmuster.controller.records import Member
@@ -52,6 +53,7 @@ def scale(sizes: Sizes, rounds: int, into: Results) -> None:
 def measure(nodes: int) -> Readings:
     """Times are CPU time. All of this work is done on one thread, and none of it waits."""
     cluster, store = Cluster(nodes, time.time()), Store(_SETTINGS)
+    tune_interpreter()
     readings = {results.DECODE: sum(_list(store, kind, objects) for kind, objects in cluster.objects())}
     readings |= _plan_from_nothing(store)
     # A writer that does not lead never touches its client.
@@ -118,14 +120,18 @@ def _react_to_events(cluster: Cluster, store: Store, reconciler: Reconciler) -> 
         return cost
 
     bound: list[int] = []
+    big = cluster.running[0]
     events = {
         results.JOB_ARRIVES: job_arrives,
         results.JOB_ENDS: job_ends,
-        results.BIG_GANG_CHANGES: lambda _: react([cluster.pod(cluster.running[0], 0)]),
+        results.BIG_GANG_CHANGES: lambda number: react([cluster.pod(big, number % big.size, "Succeeded")]),
         results.NODE_CHANGES: lambda number: react([cluster.node(cluster.nodes[1], cordoned=number % 2 == 0)]),
         results.QUEUE_CHANGES: lambda number: react([cluster.queue(0, weight=3 + number)]),
     }
     readings = {figure: median(map(event, range(_EVENTS))) for figure, event in events.items()}
+    large = cluster.large_gang()
+    react([cluster.job(large), *(cluster.pod(large, index) for index in range(large.size))])
+    readings[results.BEHIND_LARGE_PODS] = median(map(job_arrives, range(_EVENTS)))
     if not any(bound):
         raise PodmusterError("jobs ended and none was started in their place, so the times mean nothing")
     return readings

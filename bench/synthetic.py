@@ -3,13 +3,14 @@
 import random
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, cycle
 
 from podmuster import keys, kinds
 from podmuster.controller.events import timestamp
+from podmuster.quantity import GPU
 from podmuster.sandbox import manifests
-from podmuster.sandbox.manifests import GPU, Manifest
+from podmuster.sandbox.manifests import Manifest
 
 PODS_PER_NODE = 20
 WAITING_JOBS_PER_NODE = 2
@@ -18,6 +19,7 @@ TENANTS = 50
 _POD_CPUS = 2
 _GANGS = (1, 1, 2, 4, 8, 8, 16, 24)
 _SERVICE_PODS_PER_NODE = 2
+_ZONE = "topology.kubernetes.io/zone"
 _GPU_TAINT = {"key": GPU, "effect": "NoSchedule"}
 # The controller reads none of it, but has to skip it. It brings a pod to the usual 4 kB.
 _MANAGED_FIELDS = [{"manager": "kubelet", "fieldsV1": {f"f:field{n}": {".": {}, "f:value": {}} for n in range(80)}}]
@@ -35,6 +37,8 @@ class Gang:
     memory: str
     max_runtime: int | None
     nodes: tuple[str, ...] = ()  # of its pods; none if it waits
+    cpus: int = _POD_CPUS
+    zone: str | None = None
 
     @property
     def group(self) -> str:
@@ -71,9 +75,13 @@ class Cluster:
             created=int(self._now - self._random.uniform(100, 3000)),
             on_gpus=on_gpus,
             memory=f"{self._random.randint(1, 24) * 256}Mi",
-            max_runtime=self._random.choice((None, None, 3600, 4 * 3600)),
+            max_runtime=self._random.choice(range(3600, 8 * 3600, 1800)) if self._random.random() < 0.5 else None,
             nodes=nodes,
         )
+
+    def large_gang(self) -> Gang:
+        """Several pods must end on one node for each of its own, so its start lies far along the forecast."""
+        return replace(self.new_gang(16), cpus=6 * _POD_CPUS, zone="zone-1")
 
     def objects(self) -> Iterator[tuple[kinds.Kind, Iterator[Manifest]]]:
         gangs = (*self.running, *self.waiting)
@@ -90,7 +98,7 @@ class Cluster:
 
     def node(self, name: str, cordoned: bool = False) -> Manifest:
         gpus = PODS_PER_NODE * (name in self._gpu_nodes)
-        labels = {"topology.kubernetes.io/zone": f"zone-{int(name[5:]) % 3}", "pool": "gpu" if gpus else "cpu"}
+        labels = {_ZONE: f"zone-{int(name[5:]) % 3}", "pool": "gpu" if gpus else "cpu"}
         taints = [_GPU_TAINT] if gpus else []
         node = manifests.node(name, _POD_CPUS * PODS_PER_NODE, "256Gi", gpus, labels=labels, taints=taints)
         node["spec"]["unschedulable"] = cordoned
@@ -179,11 +187,12 @@ class Cluster:
 
 
 def _pod_options(gang: Gang) -> Manifest:
+    spec: Manifest = {"tolerations": [_GPU_TAINT | {"operator": "Exists"}]} if gang.on_gpus else {}
     return {
-        "cpu": _POD_CPUS,
+        "cpu": gang.cpus,
         "memory": gang.memory,
         "gpus": int(gang.on_gpus),
-        "spec": {"tolerations": [_GPU_TAINT | {"operator": "Exists"}]} if gang.on_gpus else None,
+        "spec": spec | ({"nodeSelector": {_ZONE: gang.zone}} if gang.zone else {}),
         "min_member": gang.size,
         "max_runtime": gang.max_runtime,
     }

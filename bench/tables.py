@@ -45,8 +45,7 @@ def _target(figure: Figure, series: Series | None) -> str:
 
 
 def _compared(run: Results) -> Table:
-    everyone = (results.FLOOR, results.LIMIT, results.KUEUE, results.PODMUSTER)
-    names = [name for name in everyone if any(name in run.of(figure) for figure in results.COMPARED)]
+    names = (results.FLOOR, results.LIMIT, results.PODMUSTER)
     table = _table("Case", *names, "Target")
     for figure in filter(run.of, results.COMPARED):
         series = run.of(figure)

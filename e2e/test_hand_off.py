@@ -10,7 +10,7 @@ VOLCANO = {"schedulerName": "volcano"}
 
 @pytest.fixture
 def install_volcano_crd(cluster):
-    """Only the fields that Volcano has, so that any other that we wrote would be pruned. It has no status subresource."""
+    """Only the fields that Volcano has, so that any other that we wrote would be pruned; no status subresource."""
     text = {"type": "string"}
     fields = {
         "minMember": {"type": "integer"},

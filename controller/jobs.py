@@ -161,7 +161,7 @@ def policy_job(view: JobView, store: Store, setbacks: Mapping[str, Setback], evi
     """None if the policy has nothing to decide or to count."""
     released = [pod for pod in view.pods if not (pod.finished or pod.gated or pod.other_gates)]
     pods = tuple(
-        _policy_pod(pod, store, spared=pod.uid in setbacks, evicted=pod.uid in evicting)
+        _policy_pod(pod, view.claim, store, spared=pod.uid in setbacks, evicted=pod.uid in evicting)
         for pod in (*released, *view.ready)
         if view.admits(pod)
     )
@@ -195,8 +195,9 @@ def _pod_groups(store: Store, key: JobKey) -> list[GroupRecord]:
     ]
 
 
-def _policy_pod(pod: Member, store: Store, spared: bool, evicted: bool) -> model.Pod:
+def _policy_pod(pod: Member, claim: QuotaRecord | None, store: Store, spared: bool, evicted: bool) -> model.Pod:
     terms = pod.role.terms
+    max_runtime = terms.max_runtime or pod.active_deadline or (claim.spec.max_runtime_seconds if claim else None)
     job = store.job_of(pod)
     replaceable = job.ignores_disruptions if job else pod.owner_kind in ("ReplicaSet", "StatefulSet")
     return model.Pod(
@@ -206,7 +207,7 @@ def _policy_pod(pod: Member, store: Store, spared: bool, evicted: bool) -> model
         created=pod.created,
         node=pod.node or pod.planned_node,
         since=pod.started or pod.released,
-        max_runtime=None if spared else terms.max_runtime or pod.active_deadline,
+        max_runtime=None if spared else max_runtime,
         preemptible=terms.preemptible and not spared,
         replaceable=(replaceable or pod.role.spark_role == "executor") and not spared,
         driver=pod.driver,
@@ -223,7 +224,7 @@ def _policy_pod(pod: Member, store: Store, spared: bool, evicted: bool) -> model
 def _claim(spec: wire.QuotaSpec) -> model.Claim:
     least = spec.replicas if spec.min_replicas is None else min(spec.min_replicas, spec.replicas)
     shape = model.Shape(sorted_requests(parse_resources(spec.request_unit)))
-    return model.Claim(spec.replicas, least, shape, spec.max_runtime_seconds)
+    return model.Claim(spec.replicas, least, shape)
 
 
 def _obstacle(view: JobView, store: Store) -> Wait | None:

@@ -164,7 +164,6 @@ class Claim(Struct, frozen=True):
     replicas: int
     min_replicas: int
     shape: Shape
-    max_runtime: int | None = None
 
 
 class Job(Struct, frozen=True):

@@ -24,3 +24,13 @@ def test_a_pod_whose_gate_somebody_else_removed_has_bypassed_admission():
     world.pod("a")["spec"]["schedulingGates"] = []
     world.put(world.pod("a"))
     assert told(world) == [(False, True)]
+
+
+def test_a_pod_that_declares_no_run_time_has_that_of_its_hand_written_job_quota():
+    world = World()
+    spec = {"replicas": 2, "requestUnit": {"cpu": "1"}, "maxRuntimeSeconds": 600}
+    world.put({"apiVersion": "podmuster.io/v1alpha1", "kind": "JobQuota", "metadata": {"name": "g"}, "spec": spec})
+    world.add_pod("a")
+    world.add_pod("b", max_runtime="60")
+    world.view()
+    assert [pod.max_runtime for pod in world.planner.snapshot.jobs[KEY].job.pods] == [600, 60]

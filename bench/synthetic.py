@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import count, cycle
 
 from podmuster import keys, kinds
-from podmuster.controller.events import timestamp
 from podmuster.quantity import GPU
 from podmuster.sandbox import manifests
 from podmuster.sandbox.manifests import Manifest
+from podmuster.text import timestamp
 
 PODS_PER_NODE = 20
 WAITING_JOBS_PER_NODE = 2

@@ -6,7 +6,19 @@ from math import inf
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
-from podmuster.policy.model import Job, JobKey, Node, Occupant, Pod, PodState, Queue, Settings, Shape, Toleration
+from podmuster.policy.model import (
+    Job,
+    JobKey,
+    Node,
+    Occupant,
+    Pod,
+    PodState,
+    Queue,
+    Settings,
+    Shape,
+    Toleration,
+    default_queues,
+)
 from podmuster.policy.nodes import Nodes
 from podmuster.policy.outlook import Outlook
 from podmuster.policy.progress import Kind, Progress, TenantKey
@@ -181,8 +193,7 @@ class Snapshot:
         if queue:
             self.queues[name] = queue
             self._tenant(TenantKey(name, is_queue=True))
-        last_first = sorted(self.queues, reverse=True)
-        self._defaults = {namespace: each for each in last_first for namespace in self.queues[each].namespaces}
+        self._defaults = default_queues(self.queues.values())
 
     def _tenant(self, key: TenantKey) -> Tenant:
         if key not in self.tenants:

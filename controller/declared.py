@@ -47,11 +47,12 @@ def job_terms(
     return JobTerms(members, maximum(map(_node_resources, resources)), queue, fallback_queue, priority)
 
 
-def worker_terms(released: Sequence[Member]) -> WorkerTerms:
-    preemptible = {pod.role.terms.preemptible for pod in released}
-    run_times = {pod.role.terms.max_runtime for pod in released}
+def worker_terms(workers: Sequence[Member]) -> WorkerTerms:
+    """Gated ones count too, since we may be killed between releasing one and storing this."""
+    preemptible = {pod.role.terms.preemptible for pod in workers}
+    run_times = {pod.role.terms.max_runtime for pod in workers}
     return WorkerTerms(
-        created_by=int(max(pod.created for pod in released)),
+        created_by=int(max(pod.created for pod in workers)),
         preemptible=preemptible.pop() if len(preemptible) == 1 else None,
         max_runtime=run_times.pop() if len(run_times) == 1 else None,
     )

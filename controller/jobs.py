@@ -81,8 +81,8 @@ def view_job(store: Store, key: JobKey, cast: Cast, tracker: RunTracker) -> JobV
     minimum = declared_minimum(run_pods, run_jobs)
     terms = job_terms(minimum, run_pods, run_jobs, brought, cast.claim)
 
-    workers = [pod for pod in run_pods if not (pod.gated or pod.other_gates or pod.finished or pod.driver)]
-    if workers:
+    workers = [pod for pod in run_pods if not (pod.finished or pod.driver)]
+    if any(not (pod.gated or pod.other_gates) for pod in workers):
         memory.terms, memory.workers = memory.terms or terms, worker_terms(workers)
     elif memory.admission.admitted_at is None and not memory.ended:
         memory.terms = memory.workers = None

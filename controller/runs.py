@@ -27,7 +27,7 @@ class JobTerms(Struct, frozen=True, rename="camel", omit_defaults=True):
 
 
 class WorkerTerms(Struct, frozen=True, rename="camel", omit_defaults=True):
-    """What all released workers declared, where they agree. It undoes edits that were made while we were away."""
+    """What all workers declared, where they agree. It undoes edits that were made while we were away."""
 
     created_by: float
     preemptible: bool | None = None

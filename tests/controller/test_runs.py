@@ -181,3 +181,14 @@ def test_the_group_that_volcano_adds_to_a_jobs_pod_does_not_split_the_jobs_index
     world.add_pod("b", owner="j", group=None, **volcano)
     world.planner.refresh(world.now)
     assert [offer.free for view in world.planner.views.values() for offer in view.offers.values()] == [[0, 1]]
+
+
+def test_a_pod_released_just_before_a_crash_does_not_become_preemptible():
+    world = World()
+    world.add_pod("stays")
+    world.add_pod("yields", preemptible="true")
+    world.start("yields")
+    world.save()
+    world.start("stays")
+    world.restart()
+    assert [pod.role.terms.preemptible for pod in world.view().pods] == [False, True]

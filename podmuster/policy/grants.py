@@ -33,6 +33,11 @@ def limit_on(draft: Draft, job: Progress, ask: Ask) -> Wait | None:
     return None
 
 
+def competes(draft: Draft, job: Progress) -> bool:
+    """Whether it waits for nothing but free room."""
+    return job.ask is not None and not (draft.too_large(job.ask.demand) or limit_on(draft, job, job.ask))
+
+
 def _kept_for_reservations(draft: Draft, job: Progress) -> Resources:
     """The part of its tenant's limit that a job must leave. Only seniors count, or two could wait for each other."""
     if job.unstoppable:

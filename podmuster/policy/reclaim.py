@@ -90,11 +90,12 @@ def _clear_room(draft: Draft, job: Progress, ask: Ask) -> tuple[list[victims.Vic
         return evener and is_over_share(draft, tenant, lost)
 
     def is_open(node: str) -> bool:
-        # A reservation with no start time may never start, so it cannot shield a tenant that is over its share.
         booking = draft.booked.get(node)
         if not booking:
             return node not in draft.closed
-        return booking.job.key == job.key or (booking.start == inf and booking.job.tenant in over)
+        # The reservation of a tenant over its share shields only room that it needs at a known time.
+        harmless = all(booking.spare[node][name] >= ask.total.get(name, 0) for name in booking.needs[node])
+        return booking.job.key == job.key or (booking.job.tenant in over and (harmless or booking.start == inf))
 
     pool, soon = draft.pool(ask.demand), victims.soon_free(draft)
     roomy = dict.fromkeys([*sorted(soon.changed), *draft.roomy_nodes(ask.demand)])

@@ -52,9 +52,20 @@ def take_turns(draft: Draft, unsettled: list[Progress]) -> None:
         for job in unsettled:
             if job.unstoppable:
                 grants.start(draft, job, passing=True)
+        _reclaim_for_heads(draft, unsettled)
         return
     while _Round(draft).run(unsettled):
         pass
+
+
+def _reclaim_for_heads(draft: Draft, unsettled: list[Progress]) -> None:
+    """Taking back a fair share is not passing, so it goes on behind a reservation even without backfill."""
+    for tenant, line in _lines(draft, unsettled, autoscaled=False) if reclaim.lenders(draft) else ():
+        if reclaim.is_under_share(draft, tenant):
+            jobs = (draft.current(job.key) for job in line)
+            head = next((job for job in jobs if grants.competes(draft, job)), None)
+            if head and head.key not in draft.reclaiming:
+                reclaim.reclaim(draft, head)
 
 
 def _serve(draft: Draft, job: Progress) -> None:
@@ -204,11 +215,17 @@ class _Round:
 
     def _yields_to_extra_pods(self, job: Progress, ask: Ask, pool: Pool) -> bool:
         """Whether its tenant is over its share, and one with a lower share wants the same kind of room."""
-        rivals = (
-            other.tenant != job.tenant and resources <= ask.total.keys() and pool <= nodes
+        rivals = {
+            other.tenant
             for (nodes, resources), other in self.elastic.items()
+            if other.tenant != job.tenant and resources <= ask.total.keys() and pool <= nodes
+        }
+        if not rivals or not reclaim.is_over_share(self.draft, job.tenant, {}):
+            return False
+        # If smaller jobs get that room anyway, yielding would only starve both.
+        return not any(
+            pod.backfilled and pod.node in pool and pod.job.tenant not in rivals for pod in self.draft.unbound
         )
-        return any(rivals) and reclaim.is_over_share(self.draft, job.tenant, {})
 
     def _is_open(self, pool: Pool) -> bool:
         if pool in self.reserved or pool in self.awaited:
@@ -218,7 +235,9 @@ class _Round:
 
 def _least_refused(draft: Draft, job: Progress, ask: Ask) -> list[tuple[int, float]]:
     """The fewest pods, each with the shortest runtime, with which a refused ask is sure to be refused still."""
-    runtime = ask.runtime if draft.booked else 0
+    # A shorter job fares better only if it ends before a reservation that this one would outlast.
+    outlasted = (each.start - draft.now for each in draft.bookings.values() if each.start < draft.now + ask.runtime)
+    runtime = min(max((int(seconds) + 1 for seconds in outlasted if seconds >= 0), default=0), ask.runtime)
     if not (ask.kind and isinstance(shape := ask.kind.what, Shape)):
         return [(ask.count, runtime)]
 

@@ -193,6 +193,21 @@ def test_an_elastic_job_gets_its_share_beside_an_old_backlog(cpu):
     assert world.running()["elastic"] == 4
 
 
+def test_a_gang_does_not_starve_beside_an_extra_pod_that_small_jobs_keep_passing():
+    world = World(12)
+    world.submit("elastic", 1, cpu=1, tenant="b")
+    for number in range(11):
+        world.submit(f"small{number}")
+    world.step()
+    world.add_pods("elastic", 1, shape(4))
+    world.submit("gang", 6)
+    world.step(100)
+    world.finish("small0")
+    world.submit("passer")
+    world.step(1)
+    assert world.jobs["gang"].run.reservation
+
+
 def test_two_reservations_do_not_wait_for_each_others_part_of_a_lowered_limit():
     world = World(reserve_after=0)
     world.queue("q", namespaces=("a",), limit=resources(cpu=8))

@@ -67,3 +67,19 @@ def test_a_reservation_with_no_start_time_does_not_shield_a_tenant_over_its_shar
     world.reap()
     world.step(1)
     assert world.running() == {"hog": 2, "waiter": 2}
+
+
+@pytest.mark.parametrize(("backfill", "runtime"), [(False, None), (True, 10000), (False, 10000)])
+def test_a_small_reservation_of_a_tenant_over_its_share_does_not_stop_reclaim(backfill, runtime):
+    world = World(8, backfill=backfill)
+    for number in range(10):
+        world.submit(f"hog{number}", pod={"preemptible": True, "max_runtime": runtime})
+    world.step()
+    world.step(100)
+    assert world.jobs["hog8"].run.reservation
+    world.submit("waiter", 2, tenant="b")
+    assert len(world.step(1).evictions) == 2
+    assert not world.step(1).evictions
+    world.reap()
+    world.step(1)
+    assert world.running()["waiter"] == 2

@@ -27,7 +27,7 @@ class Demand(Struct, frozen=True, cache_hash=True):
     anywhere: bool = False  # they may go where the parts cannot: executors are not like their driver
 
 
-class Kind(Struct, frozen=True, cache_hash=True):
+class AskKind(Struct, frozen=True, cache_hash=True):
     """Asks of one kind differ only in how many pods they have, and for how long."""
 
     what: Shape | Demand
@@ -36,7 +36,7 @@ class Kind(Struct, frozen=True, cache_hash=True):
 
 
 # Equal kinds are one object, so that they compare at once.
-_kind = lru_cache(maxsize=4096)(Kind)
+_kind = lru_cache(maxsize=4096)(AskKind)
 
 
 class Ask(Struct, frozen=True):
@@ -49,7 +49,7 @@ class Ask(Struct, frozen=True):
     runtime: float  # infinite if unknown
     preemptible: bool
     minimum: bool  # the job cannot go on without it
-    kind: Kind | None  # None if the job has room of its own that bears on the answer
+    kind: AskKind | None  # None if the job has room of its own that bears on the answer
 
 
 class Progress:

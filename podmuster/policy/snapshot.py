@@ -21,7 +21,7 @@ from podmuster.policy.model import (
 )
 from podmuster.policy.nodes import Nodes
 from podmuster.policy.outlook import Outlook
-from podmuster.policy.progress import Kind, Progress, TenantKey
+from podmuster.policy.progress import AskKind, Progress, TenantKey
 from podmuster.policy.room import Layer, accumulate, charge, load
 from podmuster.quantity import Resources
 from podmuster.reasons import Reason, Wait
@@ -82,7 +82,7 @@ class Snapshot:
         self.end_times: list[float] = []
         self.evictable: dict[str, dict[JobKey, list[Pod]]] = {}  # by node: preemptible, or with a max-runtime
         self.unsettled: set[JobKey] = set()  # jobs that every plan must look at; they are in no line
-        self.asks: dict[tuple[Kind | None, int, float], int] = {}  # in all lines, by kind, count and runtime
+        self.asks: dict[tuple[AskKind | None, int, float], int] = {}  # in all lines, by kind, count and runtime
         self.bare_drivers: set[JobKey] = set()  # started jobs with a driver and no min-resources
         self.arriving: dict[str, Occupant] = {}
         self.tolerations: dict[tuple[Toleration, ...], int] = {}

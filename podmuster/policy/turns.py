@@ -14,7 +14,7 @@ from podmuster.policy.forecast import is_too_large
 from podmuster.policy.model import Shape
 from podmuster.policy.nodes import Pool
 from podmuster.policy.packing import RoomOf, fill
-from podmuster.policy.progress import Ask, Kind, Progress, TenantKey
+from podmuster.policy.progress import Ask, AskKind, Progress, TenantKey
 from podmuster.policy.room import beyond
 from podmuster.policy.snapshot import by_rank
 from podmuster.quantity import Resources
@@ -32,7 +32,7 @@ class Refusal(NamedTuple):
         return all(map(le, self[:3], other[:3])) and (self.outranked >= other.outranked or self.arrival == -inf)
 
 
-Refusals = dict[Kind | None, list[Refusal]]
+Refusals = dict[AskKind | None, list[Refusal]]
 
 
 def serve_started_jobs(draft: Draft, jobs: list[Progress]) -> None:
@@ -105,7 +105,7 @@ class _Round:
         self.stopped = False
         self.refusals: Refusals = {}
         self.unrefused = list(draft.snapshot.asks)
-        self.unreclaimable: set[tuple[Kind | None, int]] = set()
+        self.unreclaimable: set[tuple[AskKind | None, int]] = set()
         self.young: dict[Pool, list[Resources]] = {}  # what blocked jobs ask for that may not reserve yet
         self.elastic: dict[tuple[Pool, frozenset[str]], Progress] = {}  # the first with a blocked extra pod
         self.outranked = False
@@ -256,7 +256,7 @@ def _note(refusals: Refusals, ask: Ask, entry: Refusal) -> None:
         refusals[ask.kind] = [entry, *(each for each in others if not entry.includes(each))]
 
 
-def _is_refused(refusals: Refusals, kind: Kind | None, count: int, runtime: float, arrival: float) -> bool:
+def _is_refused(refusals: Refusals, kind: AskKind | None, count: int, runtime: float, arrival: float) -> bool:
     for least_count, least_runtime, least_arrival, outranked in refusals.get(kind, ()):
         if count >= least_count and runtime >= least_runtime and (arrival >= least_arrival or count <= outranked):
             return True

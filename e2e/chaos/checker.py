@@ -143,7 +143,7 @@ class Checker:
         overran = pod.max_runtime and pod.started and now >= pod.started + pod.max_runtime
         failed_to_start = pod.node is None or not job.started
         if not (pod.preemptible or overran or ((pod.executor or job.ignores_disruptions) and failed_to_start)):
-            self.report("eviction", pod.job, f"promise 3 does not allow the eviction of {pod.name}")
+            self.report("eviction", pod.job, f"{pod.name} is not preemptible, overrunning or failing to start")
 
     def _follow_gang(self, job, min_member):
         members = job.members()

@@ -154,7 +154,7 @@ def _role(metadata: wire.Metadata, spec: wire.PodSpec, job_name: str | None, con
     return read(annotations, labels, job_name, spec.scheduler_name, spec.priority_class_name, conventions)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _read_role(
     annotated: _Pairs, labelled: _Pairs, job_name: str | None, scheduler: str, priority: str, conventions: Conventions
 ) -> Role | None:

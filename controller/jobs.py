@@ -104,7 +104,7 @@ def view_job(store: Store, key: JobKey, cast: Cast, tracker: RunTracker) -> JobV
         memory=memory,
         role=next(roles, None),
         pods=pods,
-        run_pods=run_pods,
+        run_pods=pods if len(run_pods) == len(pods) else run_pods,  # most often one list will do
         jobs=run_jobs,
         claim=cast.claim,
         brought=brought,

@@ -58,6 +58,8 @@ class Cast(Struct):
 
 
 class RunTracker:
+    __slots__ = ("_active", "_last_end", "memory", "succeeded")
+
     def __init__(self, cast: Cast, quota: QuotaRecord | None) -> None:
         """Picks up from the JobQuota and the pods, either of which may know more than the other."""
         self.memory = _recalled(cast, _stored(quota))

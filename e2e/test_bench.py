@@ -41,7 +41,7 @@ def test_each_round_is_held_against_its_own_floor():
         run.add(results.PODMUSTER, {results.CREATE_ALONE: ours}, {results.CREATE_ALONE: floor})
     [table] = tables(run)
     row = [next(iter(column.cells)) for column in table.columns]
-    assert row[1:] == ["20 ms (10-40)", "2.5x (2-3)", "1.5x: missed"]
+    assert row[1:] == ["20 ms (10-40)", "", "2.5x (2-3)", "1.5x: missed"]
 
 
 def test_bad_input_is_named_before_anything_starts(tmp_path):

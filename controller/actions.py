@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from podmuster import keys, kinds
 from podmuster.controller import metrics
 from podmuster.controller.events import Notice, subjects_of
+from podmuster.controller.indexes import LOOSE
 from podmuster.controller.jobs import JobView, Setback
 from podmuster.controller.patches import release_patch, steered_terms
 from podmuster.controller.planner import Planner
 from podmuster.controller.records import Member
-from podmuster.controller.runs import LOOSE
 from podmuster.controller.store import Store
 from podmuster.controller.workqueue import WorkQueue, backoff
 from podmuster.controller.writer import Send, Writer

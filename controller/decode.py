@@ -115,6 +115,8 @@ def _pod(conventions: Conventions, raw: Raw) -> PodRecord:
     # Binding leaves no trace in managedFields, so nodeName is listed there only if the pod was created with it.
     if role is None or (record.node and run is None and b'"f:nodeName"' in bytes(raw)):
         return record
+    # A pod that is deleted after it has finished gets no grace period.
+    interrupted = record.deadline is not None and (not record.finished or metadata.deletion_grace_period_seconds > 0)
     return Member(
         *msgspec.structs.astuple(record),
         role=role,
@@ -123,7 +125,8 @@ def _pod(conventions: Conventions, raw: Raw) -> PodRecord:
         run=run and sys.intern(run[:32]),
         pinned=run is not None and keys.PINNED in metadata.annotations,
         # While a Job's finalizer is there, the Job still waits for the pod's result, and so do we.
-        lost=record.deadline is not None and not record.finished and _JOB_FINALIZER not in metadata.finalizers,
+        interrupted=interrupted,
+        lost=interrupted and _JOB_FINALIZER not in metadata.finalizers and not (record.finished and record.job_uid),
         released=None if record.gated or record.started else _release_time(raw) if run else time.time(),
     )
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from podmuster import kinds
 from podmuster.controller.decode import decoders
-from podmuster.controller.indexes import offer_for
+from podmuster.controller.indexes import LOOSE, offer_for
 from podmuster.controller.informer import list_records
 from podmuster.controller.jobs import cast_of
 from podmuster.controller.patches import release_patch
 from podmuster.controller.records import Member
-from podmuster.controller.runs import LOOSE, RunTracker
+from podmuster.controller.runs import RunTracker
 from podmuster.controller.settings import ControllerSettings
 from podmuster.controller.store import Store
 from podmuster.errors import ApiError
@@ -67,9 +67,9 @@ def _steps(store: Store, index_base: int) -> Iterator[tuple[Outcome, str]]:
                 wanting[pod.job_uid or LOOSE].append(pod)
             else:
                 yield Outcome(pod, None, None), tracker.memory.id
-        for owner, waiting in wanting.items():
+        for waiting in wanting.values():
             job = store.job_of(waiting[0])
-            offer = offer_for(waiting, pods, job, tracker.succeeded.get(owner), index_base, time.time())
+            offer = offer_for(waiting, pods, job, tracker.succeeded, index_base, time.time())
             for pod, holder in zip(waiting, offer.awaited, strict=False):
                 yield Outcome(pod, None, f"its index is held by the terminating pod {holder.name}", final=False), ""
             for pod, index in zip(waiting[len(offer.awaited) :], offer.free, strict=True):

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -11,6 +11,11 @@ from podmuster.controller.records import JobRecord, Member
 
 # How long past its grace period a pod that will not go, as on a dead node, keeps its replacement waiting.
 _PATIENCE = 60
+
+LOOSE = "pods"  # in place of a Job's uid, for the indexes of pods that have no Job
+# After a Job's uid: successes of pods that were being deleted. The Job may have counted each as a failure, and shows
+# that only at the end, by asking for one more pod.
+UNSURE = "/unsure"
 
 
 class IndexSet:
@@ -23,6 +28,9 @@ class IndexSet:
 
     def __str__(self) -> str:
         return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in self._ranges)
+
+    def __contains__(self, index: int) -> bool:
+        return any(first <= index <= last for first, last in self._ranges)
 
     def count(self) -> int:
         return sum(last - first + 1 for first, last in self._ranges)
@@ -57,7 +65,7 @@ def offer_for(
     wanting: Sequence[Member],
     members: Sequence[Member],
     job: JobRecord | None,
-    succeeded: IndexSet | None,
+    succeeded: Mapping[str, IndexSet],
     default_base: int,
     now: float,
 ) -> Offer:
@@ -65,29 +73,33 @@ def offer_for(
     first = wanting[0]
     live = [pod for pod in members if not pod.finished and pod.needs_index and pod.job_uid == first.job_uid]
     base = default_base if first.role.terms.index_base is None else first.role.terms.index_base
-    return offer(live, len(wanting), succeeded or IndexSet(), base, job.completions if job else None, now)
+    sure, unsure = (succeeded.get((first.job_uid or LOOSE) + suffix, IndexSet()) for suffix in ("", UNSURE))
+    return _offer(live, len(wanting), sure, unsure, base, job.completions if job else None, now)
 
 
-def offer(live: Sequence[Member], wanted: int, succeeded: IndexSet, base: int, total: int | None, now: float) -> Offer:
+def _offer(
+    live: Sequence[Member], wanted: int, succeeded: IndexSet, unsure: IndexSet, base: int, total: int | None, now: float
+) -> Offer:
     """live are the unfinished pods that share the indexes."""
     leaving = {pod.index: pod for pod in live if pod.index is not None and pod.deadline is not None}
     held = {pod.index for pod in live if pod.deadline is None}
     result = Offer([], [], None)
     overdue: list[Member] = []
+    disowned: list[int] = []
     for index in succeeded.absent_from(base):
-        # Past the total, the only indexes left are those of pods that will not go. If there are none, the Job has
-        # disowned a success, and would never end without one more pod.
-        while (
-            overdue and total is not None and index >= base + total and len(result.free) + len(result.awaited) < wanted
-        ):
-            result.awaited.append(overdue.pop(0))
+        # Past the total, what is left are the indexes of pods that will not go, and successes that the Job disowned.
+        # With neither, an index too many is better than a Job that never ends.
+        if total is not None and index >= base + total:
+            result.awaited += overdue[: wanted - len(result.free) - len(result.awaited)]
+            result.free += disowned[: wanted - len(result.free) - len(result.awaited)]
+            overdue, disowned = [], []
         if len(result.free) + len(result.awaited) >= wanted:
             break
         if index in held:
             continue
         pod = leaving.get(index)
         if pod is None:
-            result.free.append(index)
+            (disowned if index in unsure else result.free).append(index)
         elif (until := (pod.deadline or 0) + _PATIENCE) > now:
             result.awaited.append(pod)
             result.until = min(until, result.until or until)

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from podmuster import kinds
 from podmuster.controller import wire
 from podmuster.controller.declared import Minimum, declared_minimum, job_terms, worker_terms
-from podmuster.controller.indexes import IndexSet, Offer, offer_for
+from podmuster.controller.indexes import LOOSE, IndexSet, Offer, offer_for
 from podmuster.controller.records import GroupRecord, JobRecord, Member, QuotaRecord, Role, together
-from podmuster.controller.runs import LOOSE, Cast, JobTerms, Memory, RunTracker
+from podmuster.controller.runs import Cast, JobTerms, Memory, RunTracker
 from podmuster.controller.shapes import sorted_requests
 from podmuster.controller.store import Store
 from podmuster.controller.workqueue import earliest
@@ -132,7 +132,7 @@ def find_ready(
             continue
         (wanting[pod.job_uid or LOOSE] if pod.needs_index else view.ready).append(pod)
     for owner, pods in wanting.items():
-        indexes = offer_for(pods, view.pods, store.job_of(pods[0]), succeeded.get(owner), index_base, now)
+        indexes = offer_for(pods, view.pods, store.job_of(pods[0]), succeeded, index_base, now)
         view.offers[owner] = indexes
         view.ready += pods[len(indexes.awaited) :]
         view.look_again = earliest(view.look_again, indexes.until)

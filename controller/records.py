@@ -73,7 +73,8 @@ class Member(PodRecord, frozen=True, gc=False, kw_only=True):
     index: int | None = None  # of a released pod whose index we keep
     run: str | None = None  # the run that it was released in
     pinned: bool = False
-    lost: bool = False  # deleted before it finished, so that no exit code makes it a success
+    interrupted: bool = False  # deleted before it finished
+    lost: bool = False  # and no exit code makes it a success any more
     released: float | None = None
     planned_node: str | None = None  # known only to the process that made the release
     expected: bool = False  # stands for a release that the watch has not shown yet

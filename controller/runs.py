@@ -1,13 +1,14 @@
 """Follows a job from run to run, and keeps what must outlive its pods. It is stored as the JobQuota's status.run."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from podmuster.controller.indexes import IndexSet
+from podmuster.controller.indexes import LOOSE, UNSURE, IndexSet
 from podmuster.controller.records import JobRecord, Member, QuotaRecord, together
 from podmuster.controller.shapes import shared
 from podmuster.policy.model import Run
@@ -15,7 +16,7 @@ from podmuster.quantity import Resources
 
 log = logging.getLogger(__name__)
 
-LOOSE = "pods"  # in place of a Job's uid, for the indexes of pods that have no Job
+T = TypeVar("T")
 
 
 class JobTerms(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -40,7 +41,7 @@ class Memory(Struct, rename="camel", omit_defaults=True):
     ended: bool = False
     terms: JobTerms | None = None  # as at release
     workers: WorkerTerms | None = None
-    succeeded: dict[str, str] = {}  # index ranges, by Job uid or LOOSE
+    succeeded: dict[str, str] = {}  # index ranges, by Job uid or LOOSE, and UNSURE
     loose_successes: int = 0
     counted_to: int = 0  # the version of the last of them
     job_successes: dict[str, int] = {}  # by the start of a Job's uid, until they make up the minimum
@@ -108,7 +109,7 @@ class RunTracker:
         spent_claim = self.memory.spent_claim
         self.memory = _fresh(cast)
         self.memory.spent_claim = spent_claim
-        self.succeeded = {owner: indexes for owner, indexes in self.succeeded.items() if owner in open_jobs}
+        self.succeeded = _of_owners(self.succeeded, open_jobs)
         self._last_end = 0
 
     def _count_successes(self, ended: Sequence[Member], cast: Cast) -> None:
@@ -118,10 +119,15 @@ class RunTracker:
         self.memory.counted_to = max([self.memory.counted_to, *loose])
         for pod in successes:
             if pod.needs_index and pod.index is not None:
-                self.succeeded.setdefault(pod.job_uid or LOOSE, IndexSet()).add(pod.index)
+                ledger = (pod.job_uid or LOOSE) + (UNSURE if pod.interrupted else "")
+                self.succeeded.setdefault(ledger, IndexSet()).add(pod.index)
         owners = {LOOSE, *(job.uid for job in cast.jobs), *(pod.job_uid for pod in cast.pods)}
-        self.succeeded = {owner: indexes for owner, indexes in self.succeeded.items() if owner in owners}
+        self.succeeded = _of_owners(self.succeeded, owners)
         self.memory.succeeded = {owner: str(indexes) for owner, indexes in self.succeeded.items()}
+
+
+def _of_owners(ledgers: dict[str, T], owners: Container[str | None]) -> dict[str, T]:
+    return {name: ledger for name, ledger in ledgers.items() if name.removesuffix(UNSURE) in owners}
 
 
 def _claim_id(claim: QuotaRecord) -> str:
@@ -167,5 +173,5 @@ def _recalled(cast: Cast, stored: Memory | None) -> Memory:
     run = unheard[-1].run or ""
     memory = Memory(run, min(pod.created for pod in released if pod.run == run))
     if stored:
-        memory.succeeded = {owner: ranges for owner, ranges in stored.succeeded.items() if owner in open_jobs}
+        memory.succeeded = _of_owners(stored.succeeded, open_jobs)
     return memory

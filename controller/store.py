@@ -228,5 +228,6 @@ def _succeeding(old: PodRecord, new: PodRecord) -> PodRecord:
         role = (
             old.role if new.role.has_group_keys == old.role.has_group_keys else replace(old.role, has_group_keys=True)
         )
-        new = replace(new, role=role, index=old.index, run=old.run, pinned=old.pinned, lost=old.lost or new.lost)
+        new = replace(new, role=role, index=old.index, run=old.run, pinned=old.pinned)
+        new = replace(new, interrupted=old.interrupted or new.interrupted, lost=old.lost or new.lost)
     return replace(new, released=old.released, planned_node=old.planned_node)

@@ -192,3 +192,30 @@ def test_a_pod_released_just_before_a_crash_does_not_become_preemptible():
     world.start("stays")
     world.restart()
     assert [pod.role.terms.preemptible for pod in world.view().pods] == [False, True]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_success_that_its_job_may_have_disowned_runs_again_last_and_no_index_passes_the_total(restart):
+    world = World()
+    world.put(manifests.job("j", 3, parallelism=1, group="g"))
+    world.add_pod("deleted", owner="j")
+    assert world.start("deleted") == 0
+    world.pod("deleted")["metadata"] |= {"deletionTimestamp": "2000-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30}
+    world.end("deleted")
+    world.delete("deleted")
+    if restart:
+        world.save()
+        world.restart()
+    given = []
+    for name in "abc":
+        world.add_pod(name, owner="j")
+        given.append(world.start(name))
+        world.end(name)
+    assert given == [1, 2, 0]
+
+
+def test_a_loose_pod_first_seen_after_it_was_deleted_and_exited_cleanly_has_not_succeeded(world):
+    world.pod("a")["metadata"] |= {"deletionTimestamp": "2000-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30}
+    world.end("a")
+    world.add_pod("c")
+    assert world.start("c") == 0

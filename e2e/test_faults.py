@@ -164,7 +164,11 @@ def test_a_watch_that_hangs_is_given_up(cluster, ns, proxy):
     assert len(stall.hits) == 1
 
 
-def test_what_happens_unseen_around_a_restart_of_the_api_server_is_found_after_the_410(plane, cluster, ns, proxy):
+def test_what_happens_unseen_around_a_restart_of_the_api_server_is_found_after_the_410(
+    plane, cluster, ns, podmuster, proxy
+):
+    # After a slow restart, whoever takes the Lease lists pods anyway. The other controller still meets the 410.
+    podmuster.add_controller(proxy.flag("standby"))
     cluster.add_nodes(1, cpu=3)
     for number in range(3):
         ns.create(pod(f"old-{number}", group="queue", index="true"))
@@ -179,7 +183,7 @@ def test_what_happens_unseen_around_a_restart_of_the_api_server_is_found_after_t
     stall.lift()
 
     eventually(lambda: running_indexes(ns), [1, 2, 3], timeout=90)
-    assert any("/pods?" in request.path for request in proxy.expired)
+    eventually(lambda: any("/pods?" in request.path for request in proxy.expired))
 
 
 def test_the_replacement_in_an_indexed_job_waits_for_the_pod_that_will_not_stop(plane, cluster, ns):

@@ -26,7 +26,10 @@ class _Job:
     succeeded: dict[str, str] = field(default_factory=dict)  # in this run: the pod's uid, by index
     recorded: set[str] = field(default_factory=set)  # the successes that the JobQuota lists
     forgettable: set[str] = field(default_factory=set)  # the pod was gone while the JobQuota lacked it
-    doubtful: set[str] = field(default_factory=set)  # exited with 0 after its deletion, which a Job may call a failure
+    doubtful: dict[str, str] = field(
+        default_factory=dict
+    )  # exited with 0 after its deletion, which a Job may call a failure
+    doubtful_reruns: int = 0  # of those whose pod was gone and which the JobQuota lacked
     repeated: bool = False
     ignores_disruptions: bool = False
     whole: bool = False  # its minimum has been released
@@ -102,7 +105,7 @@ class Checker:
                 job.successes += 1
                 self.work["pods succeeded"] += 1
                 if pod.indexed and pod.terminating:
-                    job.doubtful.add(pod.index)
+                    job.doubtful[pod.index] = pod.uid
                 elif pod.indexed:
                     job.succeeded[pod.index] = pod.uid
                     job.forgettable.discard(pod.index)
@@ -132,6 +135,8 @@ class Checker:
         for other in job.pods.values():
             if other.live and not other.gated and other.index == pod.index:
                 self.report("index held twice", pod.job, f"{pod.name} got {pod.index}, which {other.name} holds")
+        if pod.index in job.doubtful and job.doubtful[pod.index] not in job.pods and pod.index not in job.recorded:
+            job.doubtful_reruns += 1
         if pod.index in job.succeeded and pod.index in job.forgettable:
             job.repeated = True
             self.work["successes forgotten, as documented"] += 1
@@ -164,8 +169,10 @@ class Checker:
         job, spec = self._jobs[key], change.object["spec"]
         job.ignores_disruptions = "podFailurePolicy" in spec
         if is_complete(change.object) and self._count_once(f"{spec['completionMode']} Jobs completed", key):
-            missing = sorted(set(map(str, range(spec["completions"]))) - set(job.succeeded) - job.doubtful)
-            if missing and not job.repeated:
+            missing = sorted(set(map(str, range(spec["completions"]))) - set(job.succeeded) - set(job.doubtful))
+            if 0 < len(missing) <= job.doubtful_reruns:
+                self.work["successes forgotten, as documented"] += len(missing)
+            elif missing and not job.repeated:
                 self.report("index skipped", key, f"the Job is complete, and these never succeeded: {missing}")
 
     def _take_quota(self, change):

@@ -71,8 +71,9 @@ def test_a_job_quota_written_by_hand_wins_room_for_its_pods(apply, ns):
 
 def test_a_short_job_is_backfilled_and_a_long_one_waits(apply, ns, podmuster):
     podmuster.controller.restart("--reserve-after=0")
-    apply("backfill-reserve.yaml")
+    apply("backfill-first.yaml")
     eventually(lambda: len(ns.running("first")), 4)
+    apply("backfill-reserve.yaml")
     eventually(lambda: ns.job_quota("job-whole")["status"]["estimatedStart"])
     apply("backfill-pass.yaml")
     eventually(lambda: [annotations(pod)[keys.BACKFILLED] for pod in ns.pods("short", "Running")], ["true"] * 2)

@@ -1,4 +1,4 @@
-# Backfill, part two: apply this once `whole`, of backfill-reserve.yaml, has its reservation. Both jobs would fit.
+# Backfill, part three: apply this once `whole`, of backfill-reserve.yaml, has its reservation. Both jobs would fit.
 ---
 # Would still run at the reserved start, so it waits.
 apiVersion: batch/v1

@@ -46,6 +46,9 @@ def test_with_everything_down_only_new_managed_work_is_refused_and_executors_are
     add_gang(ns, "ring")
     ns.create(job("waiting", 2, cpu=64, min_member="all"))
     eventually(lambda: (len(ns.running()), len(ns.pods()), len(ns.list(JOB_QUOTAS))), (2, 4, 2))
+    # With the controller down, only owners can take these away.
+    kept = (POD_GROUPS, JOB_QUOTAS)
+    eventually(lambda: all(each["metadata"].get("ownerReferences") for kind in kept for each in ns.list(kind)))
     podmuster.webhook.kill()
     podmuster.controller.kill()
 

@@ -51,7 +51,7 @@ class Planner:
         self.setbacks = {uid: setback for uid, setback in self.setbacks.items() if setback.until > now}
         for key in changes.jobs:
             try:
-                self._refresh_job(key, changes.departed.get(key, []), now)
+                self._refresh_job(key, list(changes.departed.get(key, {}).values()), now)
             except Exception:
                 # One job's trouble must not stop the others; the snapshot keeps what it knew of this one.
                 metrics.RECONCILE_ERRORS.inc()

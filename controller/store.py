@@ -1,7 +1,7 @@
 """The records of all that the controller watches, filed by job, and a note of what has changed."""
 
 import itertools
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,6 +21,9 @@ K = TypeVar("K")
 R = TypeVar("R", bound=Record)
 Target = tuple[Kind, JobKey]  # an object that we write
 
+# A leader stores a result within seconds, and a takeover takes 15 s. This covers both at 200 deletions a second.
+_RECALLED_DEPARTURES = 5000
+
 
 @dataclass
 class Changes:
@@ -28,8 +31,8 @@ class Changes:
     pods: set[str] = field(default_factory=set)
     nodes: set[str] = field(default_factory=set)
     queues: set[str] = field(default_factory=set)
-    # Members deleted since the last look, whose results still count.
-    departed: defaultdict[JobKey, list[Member]] = field(default_factory=lambda: defaultdict(list))
+    # Members deleted since the last look, by uid. Their results still count.
+    departed: defaultdict[JobKey, dict[str, Member]] = field(default_factory=lambda: defaultdict(dict))
     # Objects of the kinds that we write. A change to nothing but what we keep on them alters no job.
     objects: set[Target] = field(default_factory=set)
     # Something that explains waits, and decides none, has changed.
@@ -59,6 +62,7 @@ class Store:
         self.queues: dict[str, records.QueueRecord] = {}
         self.namespaces: dict[str, records.NamespaceRecord] = {}
         self._relabelled: set[str] = set()
+        self._departures: deque[Member] = deque(maxlen=_RECALLED_DEPARTURES)
         # By Job uid: members filed before their Job was seen, or under another job than it, as a webhook may cause.
         self._adrift: dict[str, dict[str, Member]] = {}
         self._by_uid: defaultdict[Kind, dict[str, Any]] = defaultdict(
@@ -115,6 +119,9 @@ class Store:
         return changes
 
     def touch_all(self) -> None:
+        """For a new leader. The last one may have died before it stored the results of pods that are gone."""
+        for pod in self._departures:
+            self.changes.departed[pod.job_key][pod.uid] = pod
         self._touch(lambda _: True)
         self.changes.nodes.update(self.nodes)
         self.changes.queues.update(self.queues)
@@ -137,7 +144,8 @@ class Store:
         old = self._by_uid[kind].pop(uid)
         self._filers[kind](old, None)
         if isinstance(old, Member):
-            self.changes.departed[old.job_key].append(replace(old, end_version=old.end_version or version))
+            gone = self.changes.departed[old.job_key][uid] = replace(old, end_version=old.end_version or version)
+            self._departures.append(gone)
 
     def _file_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
         if old is not None:

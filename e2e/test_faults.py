@@ -114,10 +114,14 @@ def test_the_standby_takes_over_at_once_after_a_clean_stop_and_after_the_lease_w
     first.start("--identity=first")
     second.kill()
     add_gang(ns, "two")
+    # Only the standby sees this success, and must not hand its index out again.
+    ns.finish("one-0")
+    ns.delete(PODS, "one-0")
+    ns.create(pod("one-2", group="one", min_member=2, index="true"))
     # Read in this order, a pod that runs while the dead leader has the Lease shows that the standby did not wait.
-    seen = eventually(lambda: (len(ns.running()), holder(cluster)), lambda seen: seen != (2, "second"))
+    seen = eventually(lambda: (len(ns.running()), holder(cluster)), lambda seen: seen != (1, "second"))
     assert seen[1] == "first"
-    eventually(lambda: running_indexes(ns), [0, 0, 1, 1])
+    eventually(lambda: running_indexes(ns), [0, 1, 1, 2])
 
 
 def test_a_leader_whose_api_server_hangs_steps_down_before_its_lease_lapses(cluster, ns, podmuster, proxy):

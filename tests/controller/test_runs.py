@@ -3,9 +3,10 @@ import random
 import pytest
 
 from podmuster import keys, kinds
+from podmuster.controller.planner import Planner
 from podmuster.controller.quotas import has_quota
 from podmuster.sandbox import manifests
-from tests.controller.world import World
+from tests.controller.world import SETTINGS, World
 
 
 @pytest.fixture
@@ -219,3 +220,39 @@ def test_a_loose_pod_first_seen_after_it_was_deleted_and_exited_cleanly_has_not_
     world.end("a")
     world.add_pod("c")
     assert world.start("c") == 0
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_standby_counts_a_success_whose_pod_is_gone_exactly_once(world, stored):
+    world.end("a")
+    if stored:
+        world.save()
+    world.delete("a")
+    world.take_over()
+    world.add_pod("c")
+    assert (world.start("c"), world.view().succeeded) == (2, 1)
+
+
+def test_a_success_deleted_during_the_takeover_counts_once(world):
+    world.end("a")
+    world.delete("a")
+    world.planner = Planner(world.store, SETTINGS)
+    assert world.view().succeeded == 1
+
+
+def test_a_standby_knows_that_a_deleted_pod_bridged_the_run(world):
+    world.end("a")
+    world.add_pod("c")
+    world.end("b")
+    world.delete("b")
+    world.take_over()
+    assert world.start("c") == 2
+
+
+def test_a_standby_does_not_carry_the_successes_of_an_ended_run_into_the_next(world):
+    for name in "ab":
+        world.end(name)
+        world.delete(name)
+    world.add_pod("c")
+    world.take_over()
+    assert (world.start("c"), world.view().succeeded) == (0, 0)

@@ -96,5 +96,11 @@ class World:
         self.relist()
         self.planner = Planner(self.store, SETTINGS)
 
+    def take_over(self):
+        """As a standby does, which has watched everything and acted on nothing."""
+        self.store.take_changes()
+        self.relist()
+        self.planner = Planner(self.store, SETTINGS)
+
     def _record(self, manifest):
         return DECODE[manifests.kind_of(manifest)](msgspec.Raw(msgspec.json.encode(manifest)))

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 _RELEASE_THREADS = 8
 _MOST_ROUNDS = 4
+_DEAR_PLAN = 0.05  # seconds of CPU
+_PAUSE_PER_COST = 10
 
 
 class Reconciler:
@@ -38,6 +40,7 @@ class Reconciler:
         self._actions = Actions(store, self._planner, self._urgent, settings.may_manage)
         self._publisher = Publisher(store, self._planner, self._routine, settings)
         self._plan: Plan | None = None
+        self._reclaim_after = 0.0
 
     @property
     def pod_writes_in_flight(self) -> int:
@@ -72,13 +75,22 @@ class Reconciler:
         if previous and not changes.bears_on_plan and (previous.wake_at is None or previous.wake_at > now):
             self._plan = previous
             return previous
-        with metrics.PLAN_TIME.time():
-            self._plan = plan(self._planner.snapshot, now)
+        self._plan = self._make_plan(now)
         self._actions.release(self._plan.releases, now)
         self._actions.evict(self._plan.evictions)
         self._remember(self._plan, now)
         self._publisher.notice_plan()
         return self._plan
+
+    def _make_plan(self, now: float) -> Plan:
+        """Where the search for work to reclaim is dear, most plans leave it out, so that jobs that fit start at once."""
+        started = time.thread_time()
+        with metrics.PLAN_TIME.time():
+            made = plan(self._planner.snapshot, now, self._reclaim_after)
+        cost = time.thread_time() - started
+        if cost > _DEAR_PLAN and now >= self._reclaim_after:
+            self._reclaim_after = now + _PAUSE_PER_COST * cost
+        return made
 
     def _remember(self, made: Plan, now: float) -> None:
         for key, run in made.runs.items():

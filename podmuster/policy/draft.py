@@ -1,5 +1,6 @@
 """A plan in the making: what has been decided so far, laid over a snapshot that stays as it is."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +12,8 @@ from podmuster.policy.model import Cause, Eviction, JobKey, Pod, Run, Shape
 from podmuster.policy.nodes import Pool
 from podmuster.policy.packing import Ledger, Placement, RoomOf, fill, pack
 from podmuster.policy.progress import Demand, Progress, TenantKey
-from podmuster.policy.room import Room, accumulate, beyond
-from podmuster.policy.snapshot import Snapshot, Stay, Tenant
+from podmuster.policy.room import Room, accumulate, beyond, load
+from podmuster.policy.snapshot import LEAVING, Snapshot, Stay, Tenant
 from podmuster.quantity import Resources
 
 
@@ -42,18 +43,20 @@ class Booking:
 
 
 class Draft:
-    def __init__(self, snapshot: Snapshot, now: float) -> None:
+    def __init__(self, snapshot: Snapshot, now: float, reclaim_after: float) -> None:
         self.snapshot, self.now, self.settings = snapshot, now, snapshot.settings
+        self.reclaim_after = reclaim_after
         self.free = Ledger(snapshot.free, snapshot.nodes.pool)
         self.lasting = Ledger(snapshot.lasting, snapshot.nodes.pool)
         self.jobs: dict[JobKey, Progress] = {}  # those that this plan may have changed
         self.unbound: list[Unbound] = []
         self.stays: dict[Stay, int] = {}  # of pods that are not bound yet
         self.evictions: dict[str, Eviction] = {}  # by uid
-        self.evicted: dict[str, Resources] = {}  # by node
         self.evicted_from: dict[TenantKey, Resources] = {}  # still counts toward its limit
         self.promised: dict[str, Resources] = {}  # by node: for jobs that wait for evicted pods to go
         self.reclaiming: set[JobKey] = set()
+        self.reclaimed_for: Counter[TenantKey] = Counter()  # the pods that wait for evictions
+        self.lent: dict[frozenset[TenantKey], dict[str, Resources]] = {}  # by node: those tenants' preemptible pods
         self.bookings: dict[JobKey, Booking] = {}
         self.booked: dict[str, Booking] = {}  # by node
         self.spoken_for: set[str] = set()  # nodes with held or reserved room
@@ -64,6 +67,7 @@ class Draft:
         self.room_for_drivers: dict[Pool, tuple[Resources, Resources]] = {}  # all of it, and what they have taken
         self.fronts: dict[TenantKey, list[Progress]] = {}
         self._used: dict[TenantKey, Resources] = {}
+        self._shares: dict[TenantKey, float] = {}
         self._charged: dict[JobKey, Resources] = {}
         self.too_large_known: dict[Demand, bool] = {}
 
@@ -117,6 +121,7 @@ class Draft:
         if key not in self._used:
             self._used[key] = dict(self.used(key))
         accumulate(self._used[key], amounts, sign)
+        self._shares.pop(key, None)
 
     @cached_property
     def capacity(self) -> Resources:
@@ -126,7 +131,9 @@ class Draft:
         return max((used.get(name, 0) / amount for name, amount in self.capacity.items()), default=0)
 
     def share(self, key: TenantKey) -> float:
-        return self.dominant(self.used(key))
+        if key not in self._shares:
+            self._shares[key] = self.dominant(self.used(key))
+        return self._shares[key]
 
     @cached_property
     def fair_shares(self) -> dict[TenantKey, float]:
@@ -137,6 +144,23 @@ class Draft:
         return {key: active[key] / weights if key in active else 0 for key in tenants}
 
     # Nodes
+
+    @cached_property
+    def vacated(self) -> dict[str, Resources]:
+        """By node: what terminating pods still take, those that this plan evicts included."""
+        vacated: dict[str, Resources] = {}
+        for stay, count in self.snapshot.endings.get(LEAVING, {}).items():
+            if stay.node in self.snapshot.nodes.by_name:
+                accumulate(vacated.setdefault(stay.node, {}), load(stay.shape), count)
+        return vacated
+
+    def soon_free(self, node: str) -> Room:
+        """The free room once the terminating pods have gone."""
+        room = self.free.room(node)
+        if node in self.vacated:
+            room = Room(room)
+            room.add(self.vacated[node])
+        return room
 
     def pool(self, demand: Demand) -> Pool:
         """The nodes that could serve a demand."""

@@ -148,6 +148,8 @@ class Nodes:
 
     def _intern(self, pool: Pool) -> Pool:
         """Equal pools are one object, so that they compare at once."""
+        if len(pool) <= 1:  # pinned pods would crowd out the pools that are dear to work out
+            return pool
         if len(self._interned) >= _MOST_POOLS:
             self._forget()
         return self._interned.setdefault(pool, pool)

@@ -15,8 +15,9 @@ from podmuster.policy.steering import steer
 from podmuster.policy.turns import serve_started_jobs, take_turns
 
 
-def plan(snapshot: Snapshot, now: float) -> "Plan":
-    draft = Draft(snapshot, now)
+def plan(snapshot: Snapshot, now: float, reclaim_after: float = -inf) -> "Plan":
+    """Before `reclaim_after` it looks for no more work to reclaim: in a large cluster that search is the dear part."""
+    draft = Draft(snapshot, now, reclaim_after)
     unsettled = account_for_started_jobs(draft)
     serve_started_jobs(draft, unsettled)
     hand_over_reclaimed_room(draft, unsettled)

@@ -111,6 +111,11 @@ class Progress:
         return max(self.job.min_member - self.job.succeeded - self.workers, 0)
 
     @property
+    def extras(self) -> int:
+        """The bound pods that it could lose and keep its minimum."""
+        return max(self.bound - max(self.job.min_member - self.job.succeeded, 1), 0)
+
+    @property
     def held(self) -> Resources:
         if not self.run.hold:
             return {}

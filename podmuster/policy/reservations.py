@@ -7,9 +7,10 @@ from podmuster.policy.draft import Booking, Draft
 from podmuster.policy.forecast import Forecast, is_too_large
 from podmuster.policy.model import Cause, Pod, Reservation
 from podmuster.policy.nodes import Pool
-from podmuster.policy.progress import Ask, Progress
+from podmuster.policy.progress import Ask, Progress, TenantKey
 from podmuster.policy.room import Room
 from podmuster.policy.snapshot import Stay, stay_of
+from podmuster.quantity import Resources
 
 
 def honour_reservations(draft: Draft, jobs: list[Progress]) -> None:
@@ -139,24 +140,43 @@ def _clear_room(draft: Draft, job: Progress, ask: Ask) -> None:
     if booking.start > draft.now or job.key in draft.reclaiming:
         return
 
-    def overran(pod: Pod) -> bool:
-        # A gang can go only once its last pod has overrun, which may be after the reservation's start.
-        return pod.started and draft.expired(stay_of(pod, "", pod.since).ends)
-
-    def wanted(other: Progress, pod: Pod) -> bool:
-        return other.key != job.key and (overran(pod) or _is_guest(job, other, pod.since))
-
-    rules = victims.Rules(wanted, lambda _, pod: pod.preemptible or overran(pod), lambda *_: True)
-    nodes = list(booking.nodes)
-    found = victims.choose(draft, ask.demand, victims.soon_free(draft).room, nodes, nodes, rules)
+    rules = _Trespassers(draft, booking)
+    found = victims.choose(draft, ask.demand, booking.nodes, rules)
     if not found:
         return
     # The spare room counted on every guest leaving: whoever took it now would cause more evictions.
     booking.spare = {node: Room(dict.fromkeys(needs, 0)) for node, needs in booking.needs.items()}
     for victim in found[0]:
-        if any(map(overran, victim.pods)):
+        if any(map(rules.overran, victim.pods)):
             victims.evict(draft, victim, Cause.OVERRAN, "it ran past its max-runtime in room reserved for another job")
         else:
             victims.evict(
                 draft, victim, Cause.RESERVED_ROOM, "it is preemptible, and ran in room reserved for another job"
             )
+
+
+class _Trespassers:
+    """The rules for taking guests and overrunners off a reservation's nodes."""
+
+    def __init__(self, draft: Draft, booking: Booking) -> None:
+        self._draft, self._booking = draft, booking
+
+    def targets(self, whole: bool, can_lose: victims.CanLose) -> tuple[str, ...]:
+        return self._booking.nodes
+
+    def usable(self, node: str) -> bool:
+        return self._draft.booked.get(node, self._booking) is self._booking
+
+    def wanted(self, job: Progress, pod: Pod) -> bool:
+        host = self._booking.job
+        return job.key != host.key and (self.overran(pod) or _is_guest(host, job, pod.since))
+
+    def allowed(self, job: Progress, pod: Pod) -> bool:
+        return pod.preemptible or self.overran(pod)
+
+    def affordable(self, tenant: TenantKey, lost: Resources) -> bool:
+        return True
+
+    def overran(self, pod: Pod) -> bool:
+        # A gang can go only once its last pod has overrun, which may be after the reservation's start.
+        return pod.started and self._draft.expired(stay_of(pod, "", pod.since).ends)

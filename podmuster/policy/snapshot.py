@@ -28,6 +28,7 @@ from podmuster.reasons import Reason, Wait
 
 LEAVING = -inf
 by_rank = attrgetter("rank")
+_Heading = TypeVar("_Heading", bound=Hashable)
 _Key = TypeVar("_Key", bound=Hashable)
 
 
@@ -56,6 +57,7 @@ class Tenant:
         self.leaving: Resources = {}  # counts toward its limit, but not its share
         self.line: list[Progress] = []  # its settled jobs that have an ask, by rank
         self.preemptible: dict[str, int] = {}  # pods by node
+        self.elastic: dict[str, int] = {}  # those of them whose job has extra pods
         self.jobs = self.admitted = self.occupants = 0
 
     def configure(self, queue: Queue | None, settings: Settings) -> None:
@@ -77,12 +79,12 @@ class Snapshot:
         self.eventual = Layer()  # once those with a known end have ended
         self.lasting = Layer()  # once all have ended that ever will
         self.stays: dict[str, dict[Stay, int]] = {}  # by node
-        self.outlook = Outlook(self.free, self.stays)
         self.endings: dict[float, dict[Stay, int]] = {}
         self.end_times: list[float] = []
+        self.outlook = Outlook(self)
         self.evictable: dict[str, dict[JobKey, list[Pod]]] = {}  # by node: preemptible, or with a max-runtime
         self.unsettled: set[JobKey] = set()  # jobs that every plan must look at; they are in no line
-        self.asks: dict[tuple[AskKind | None, int, float], int] = {}  # in all lines, by kind, count and runtime
+        self.asks: dict[AskKind | None, dict[tuple[int, float], int]] = {}  # in all lines: kind, count and runtime
         self.bare_drivers: set[JobKey] = set()  # started jobs with a driver and no min-resources
         self.arriving: dict[str, Occupant] = {}
         self.tolerations: dict[tuple[Toleration, ...], int] = {}
@@ -213,10 +215,12 @@ class Snapshot:
         for node, pod in _bound(progress):
             if pod.preemptible and not pod.terminating:
                 _tally(tenant.preemptible, node, sign)
+                if progress.extras:
+                    _tally(tenant.elastic, node, sign)
         if _is_unsettled(progress):
             (self.unsettled.add if sign > 0 else self.unsettled.remove)(progress.key)
         elif ask := progress.ask:
-            _tally(self.asks, (ask.kind, ask.count, ask.runtime), sign)
+            _tally_under(self.asks, ask.kind, (ask.count, ask.runtime), sign)
             if sign > 0:
                 insort(tenant.line, progress, key=by_rank)
             else:
@@ -258,9 +262,7 @@ class Snapshot:
         self.outlook.forget(stay.node)
         taken = load(stay.shape)
         self.free.take(stay.node, taken, count)
-        _tally(self.stays.setdefault(stay.node, {}), stay, count)
-        if not self.stays[stay.node]:
-            del self.stays[stay.node]
+        _tally_under(self.stays, stay.node, stay, count)
         if stay.ends == inf:
             self.eventual.take(stay.node, taken, count)
             if stay.endless:
@@ -295,3 +297,9 @@ def _tally(counts: dict[_Key, int], key: _Key, count: int) -> None:
         counts[key] = result
     else:
         del counts[key]
+
+
+def _tally_under(table: dict[_Heading, dict[_Key, int]], heading: _Heading, key: _Key, count: int) -> None:
+    _tally(table.setdefault(heading, {}), key, count)
+    if not table[heading]:
+        del table[heading]

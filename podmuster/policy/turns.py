@@ -11,6 +11,7 @@ from typing import NamedTuple
 from podmuster.policy import grants, reclaim, reservations
 from podmuster.policy.draft import Draft
 from podmuster.policy.forecast import is_too_large
+from podmuster.policy.lenders import is_over_share, lenders
 from podmuster.policy.model import Shape
 from podmuster.policy.nodes import Pool
 from podmuster.policy.packing import RoomOf, fill
@@ -33,6 +34,7 @@ class Refusal(NamedTuple):
 
 
 Refusals = dict[AskKind | None, list[Refusal]]
+_EVERY_ASK = Refusal(1, 0, -inf)
 
 
 def serve_started_jobs(draft: Draft, jobs: list[Progress]) -> None:
@@ -60,8 +62,8 @@ def take_turns(draft: Draft, unsettled: list[Progress]) -> None:
 
 def _reclaim_for_heads(draft: Draft, unsettled: list[Progress]) -> None:
     """Taking back a fair share is not passing, so it goes on behind a reservation even without backfill."""
-    for tenant, line in _lines(draft, unsettled, autoscaled=False) if reclaim.lenders(draft) else ():
-        if reclaim.is_under_share(draft, tenant):
+    for tenant, line in _lines(draft, unsettled, autoscaled=False) if lenders(draft) else ():
+        if reclaim.may_evict_for(draft, tenant):
             jobs = (draft.current(job.key) for job in line)
             head = next((job for job in jobs if grants.competes(draft, job)), None)
             if head and head.key not in draft.reclaiming:
@@ -109,7 +111,7 @@ class _Round:
         self.young: dict[Pool, list[Resources]] = {}  # what blocked jobs ask for that may not reserve yet
         self.elastic: dict[tuple[Pool, frozenset[str]], Progress] = {}  # the first with a blocked extra pod
         self.outranked = False
-        self.lending = bool(reclaim.lenders(draft))
+        self.lending = bool(lenders(draft))
         # One reservation stands for all jobs that need the same nodes.
         self.reserved = {draft.pool(each.job.ask.demand) for each in draft.bookings.values() if each.job.ask}
         # A job whose nodes others have reserved is next in line for them.
@@ -132,7 +134,7 @@ class _Round:
                 line.head = [job for job in line.head if job.ask] or list(islice(line.rest, 1))
                 if line.head:
                     heappush(heap, self._place(tenant, line.head[0]))
-        return granted and len(lines) > 1 and bool(self.awaited or self.outranked or reclaim.lenders(draft))
+        return granted and len(lines) > 1 and bool(self.awaited or self.outranked or lenders(draft))
 
     def _place(self, tenant: TenantKey, head: Progress) -> tuple[float, float, TenantKey]:
         return self.draft.share(tenant) / self.draft.snapshot.tenants[tenant].weight, head.job.arrival, tenant
@@ -140,7 +142,7 @@ class _Round:
     def _turn(self, tenant: TenantKey, line: _Line) -> bool:
         """Grant the tenant's first ask that can be granted."""
         draft = self.draft
-        may_reclaim = self.lending and reclaim.is_under_share(draft, tenant)
+        may_reclaim = self.lending and reclaim.may_evict_for(draft, tenant)
         if not may_reclaim and self._all_are_refused(tenant):
             return False
         refusals = line.refusals if may_reclaim else self.refusals
@@ -172,9 +174,14 @@ class _Round:
 
     def _all_are_refused(self, tenant: TenantKey) -> bool:
         """In a full cluster the first few lines answer every ask there is, and the others need not be read."""
-        while self.unrefused and _is_refused(self.refusals, *self.unrefused[-1], -inf):
+        while self.unrefused and self._kind_is_refused(self.unrefused[-1]):
             self.unrefused.pop()
         return not self.unrefused and not any(job.ask and job.tenant == tenant for job in self.draft.jobs.values())
+
+    def _kind_is_refused(self, kind: AskKind | None) -> bool:
+        if any(each.includes(_EVERY_ASK) for each in self.refusals.get(kind, ())):
+            return True
+        return all(_is_refused(self.refusals, kind, *size, -inf) for size in self.draft.snapshot.asks[kind])
 
     def _is_passing(self, job: Progress) -> bool:
         return self.draft.first_blocked is not None and self.draft.first_blocked.key != job.key
@@ -220,7 +227,7 @@ class _Round:
             for (nodes, resources), other in self.elastic.items()
             if other.tenant != job.tenant and resources <= ask.total.keys() and pool <= nodes
         }
-        if not rivals or not reclaim.is_over_share(self.draft, job.tenant, {}):
+        if not rivals or not is_over_share(self.draft, job.tenant):
             return False
         # If smaller jobs get that room anyway, yielding would only starve both.
         return not any(

@@ -1,5 +1,9 @@
 """One job's trouble stays its own."""
 
+from types import SimpleNamespace
+
+import pytest
+
 from podmuster import kinds
 from podmuster.controller import reconciler
 from podmuster.controller.actions import Actions
@@ -37,8 +41,8 @@ def test_a_job_that_cannot_be_explained_does_not_silence_the_others():
 
 
 def test_job_quotas_are_written_though_a_plan_never_settles(monkeypatch):
-    def restless(snapshot, now):
-        made = plan(snapshot, now)
+    def restless(*arguments):
+        made = plan(*arguments)
         made.runs[KEY] = Run()
         return made
 
@@ -49,3 +53,24 @@ def test_job_quotas_are_written_though_a_plan_never_settles(monkeypatch):
     world.add_pod("a")
     due = reconciler.Reconciler(None, world.store, SETTINGS, lambda: False, print).step()
     assert (due, len(published)) == (0, 1)
+
+
+@pytest.mark.parametrize(("cost", "put_off"), [(0.01, False), (0.2, True)])
+def test_only_a_dear_plan_puts_off_the_next_search_for_work_to_reclaim(monkeypatch, cost, put_off):
+    cpu, searches = [0], []
+
+    def costing(snapshot, now, reclaim_after):
+        cpu[0] += cost
+        searches.append(now >= reclaim_after)
+        return plan(snapshot, now, reclaim_after)
+
+    clock = SimpleNamespace(time=lambda: world.now, thread_time=lambda: cpu[0])
+    monkeypatch.setattr(reconciler, "plan", costing)
+    monkeypatch.setattr(reconciler, "time", clock)
+    monkeypatch.setattr(reconciler.Publisher, "work", lambda *_: None)
+    world = World()
+    leader = reconciler.Reconciler(None, world.store, SETTINGS, lambda: False, print)
+    for name in "abc":  # a second apart
+        world.add_pod(name)
+        leader.step()
+    assert searches == [True, not put_off, True]

@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from podmuster.policy import Cause, PodState, Snapshot, plan
+from podmuster.policy.room import Room, load
 from tests.policy.mixes import allows, has_room, random_world, submit_random_job, taken
 from tests.policy.world import World, shape
 
@@ -233,3 +234,25 @@ def test_the_job_that_pods_are_evicted_for_starts_once_they_have_gone():
                 assert reclaimers <= served if reclaimers else reserved & served, seed
                 checked += 1
     assert checked > 30
+
+
+def test_the_outlook_counts_what_will_be_free_in_time():
+    for seed in SEEDS[:20]:
+        for world in history(seed):
+            world.step()
+            wanted, before = shape(2), world.now // 20 * 20 + 40
+            nodes = world.snapshot.nodes.pool(wanted)
+            staying = [
+                pod
+                for job in world.jobs.values()
+                for pod in world.pods(job.key.name, PodState.BOUND)
+                if pod.max_runtime is None or pod.since + pod.max_runtime >= before
+            ]
+            staying += world.occupants.values()
+            expected = 0
+            for name in nodes:
+                room = Room(world.nodes[name].allocatable)
+                for pod in staying:
+                    room.add(load(pod.shape), -(pod.node == name))
+                expected += room.slots(load(wanted))
+            assert world.snapshot.outlook.slots(wanted, before, nodes) == expected, seed

@@ -1,6 +1,7 @@
 import pytest
 
-from podmuster.policy import Cause
+from podmuster.policy import Cause, plan
+from podmuster.policy.reclaim import LEAST_PART_OF_WAVE, WAVE
 from podmuster.reasons import Reason
 from tests.policy.world import World, shape
 
@@ -83,3 +84,56 @@ def test_a_small_reservation_of_a_tenant_over_its_share_does_not_stop_reclaim(ba
     world.reap()
     world.step(1)
     assert world.running()["waiter"] == 2
+
+
+def test_a_large_debt_is_paid_in_waves_of_which_every_tenant_has_a_part():
+    world = World()
+    for _ in range(12):
+        world.node(100, pods=100)
+    world.submit("hog", 1200, pod=PREEMPTIBLE, min_member=1)
+    world.step()
+    for tenant in "bc":
+        world.submit(tenant, 600, tenant=tenant, min_member=1)
+    assert len(world.step(1).evictions) == WAVE + LEAST_PART_OF_WAVE
+    assert not world.step(1).evictions
+    assert (world.reason("b"), world.reason("c")) == (Reason.RECLAIMING, Reason.RECLAIMING)
+    for _ in range(4):
+        world.reap()
+        world.step(1)
+    assert world.running() == {"hog": 400, "b": 400, "c": 400}
+
+
+def test_a_gang_larger_than_a_wave_gets_all_of_its_room_at_once():
+    world = World()
+    world.node(1000, pods=1000)
+    world.submit("hog", 1000, pod=PREEMPTIBLE, min_member=1)
+    world.step()
+    world.submit("waiter", WAVE + 50, tenant="b")
+    assert len(world.step(1).evictions) == WAVE + 50
+
+
+def test_a_plan_that_may_not_search_yet_asks_to_be_woken_and_keeps_what_was_cleared():
+    world = World(4)
+    world.submit("hog", 4, pod=PREEMPTIBLE, min_member=1)
+    world.step()
+    world.submit("waiter", 2, tenant="b")
+    early = plan(world.snapshot, world.now, reclaim_after=world.now + 3)
+    assert (early.evictions, early.wake_at) == ([], world.now + 3)
+    assert len(world.step(3).evictions) == 2
+    early = plan(world.snapshot, world.now, reclaim_after=world.now + 3)
+    assert (early.runs, early.standing(world.jobs["waiter"].key).wait.reason) == ({}, Reason.RECLAIMING)
+
+
+def test_a_waiter_does_not_count_on_a_victims_pod_in_room_that_is_reserved_for_another():
+    world = World(reserve_after=0)
+    world.node(2, labels={"kind": "rare"})
+    world.node(1)
+    world.submit("resident", 1, tenant="c", like=shape(node_selector=(("kind", "rare"),)))
+    world.step()
+    world.submit("hog", 2, pod=PREEMPTIBLE)
+    world.step()
+    world.submit("reserved", 1, tenant="c", like=shape(2, node_selector=(("kind", "rare"),)))
+    world.step(1)
+    assert world.jobs["reserved"].run.reservation.nodes == ("n0",)
+    world.submit("waiter", 2, tenant="b")
+    assert world.step(1).evictions == []

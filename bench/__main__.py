@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import msgspec
@@ -17,7 +18,7 @@ from bench import compared
 from bench.backlog import backlog
 from bench.chart import chart
 from bench.clusters import local_cluster
-from bench.contenders import Floor, Limit, Podmuster
+from bench.contenders import Floor, Kueue, Limit, Podmuster
 from bench.load import Loads
 from bench.results import Results
 from bench.scale import scale
@@ -25,10 +26,20 @@ from bench.sizes import TOY, Sizes
 from bench.tables import tables
 from podmuster import kube
 from podmuster.errors import PodmusterError
+from podmuster.sandbox.scope import Scope
 
 _ALONE = {"backlog": backlog, "scale": scale}
 _CASES = [*compared.CASES, *_ALONE]
 _KUBECONFIG = click.Path(exists=True, dir_okay=False)
+
+
+class _Given(NamedTuple):
+    """A cluster that is already set up, and what runs in it."""
+
+    kubeconfig: str | None
+    pids: Sequence[int]
+    cluster_queue: str | None
+    kueue_pids: Sequence[int]
 
 
 @click.command(context_settings={"show_default": True})
@@ -42,6 +53,8 @@ _KUBECONFIG = click.Path(exists=True, dir_okay=False)
 )
 @click.option("--kubeconfig", type=_KUBECONFIG, help="Compare on this cluster, which has podmuster and nodes.")
 @click.option("--pid", "pids", type=int, multiple=True, help="A process of that podmuster, for its CPU and memory.")
+@click.option("--kueue", "cluster_queue", metavar="CLUSTERQUEUE", help="Let that cluster's Kueue take turns too.")
+@click.option("--kueue-pid", "kueue_pids", type=int, multiple=True, help="A process of that Kueue.")
 @click.option("--toy", is_flag=True, help="Use tiny sizes, to see that the benchmark works. The figures mean nothing.")
 @click.option("--verbose", is_flag=True, help="Also list the writes by kind.")
 def main(
@@ -50,6 +63,8 @@ def main(
     output: Path,
     kubeconfig: str | None,
     pids: Sequence[int],
+    cluster_queue: str | None,
+    kueue_pids: Sequence[int],
     toy: bool,
     verbose: bool,
 ) -> None:
@@ -58,7 +73,11 @@ def main(
     logging.getLogger("bench").setLevel(logging.DEBUG if verbose else logging.INFO)
     if sys.platform != "linux":
         raise click.ClickException("the benchmark reads memory from /proc, and so needs Linux")
-    for pid in pids:
+    if cluster_queue and not kubeconfig:
+        raise click.UsageError("--kueue needs the --kubeconfig of a cluster that has Kueue and podmuster")
+    if kueue_pids and not cluster_queue:
+        raise click.UsageError("--kueue-pid needs --kueue")
+    for pid in (*pids, *kueue_pids):
         if not psutil.pid_exists(pid):
             raise click.UsageError(f"there is no process {pid} on this machine")
     saved = output / "results.json"
@@ -67,8 +86,9 @@ def main(
         results = msgspec.json.decode(saved.read_bytes(), type=Results) if saved.exists() else Results()
     except (OSError, msgspec.DecodeError) as error:
         raise click.ClickException(f"cannot use {saved}: {error}") from error
+    given = _Given(kubeconfig, pids, cluster_queue, kueue_pids)
     try:
-        for measured in _measure(cases or _CASES, TOY if toy else Sizes(), rounds, kubeconfig, pids):
+        for measured in _measure(cases or _CASES, TOY if toy else Sizes(), rounds, given):
             results.update(measured)
             saved.write_bytes(msgspec.json.encode(results))
     except PodmusterError as error:
@@ -76,9 +96,7 @@ def main(
     _report(results, output)
 
 
-def _measure(
-    cases: Sequence[str], sizes: Sizes, rounds: int, kubeconfig: str | None, pids: Sequence[int]
-) -> Iterator[Results]:
+def _measure(cases: Sequence[str], sizes: Sizes, rounds: int, given: _Given) -> Iterator[Results]:
     machine = f"{os.cpu_count()} cores, Python {platform.python_version()}, {psutil.cpu_percent(1):.0f}% busy before"
 
     def blank(case: str) -> Results:
@@ -86,12 +104,14 @@ def _measure(
 
     if to_compare := [case for case in compared.CASES if case in cases]:
         with ExitStack() as stack:
-            if kubeconfig:
-                client = stack.enter_context(closing(kube.connect(kubeconfig, timeout=30)))
+            if given.kubeconfig:
+                client, pids = stack.enter_context(closing(kube.connect(given.kubeconfig, timeout=30))), given.pids
             else:
                 cluster = stack.enter_context(local_cluster(sizes.nodes))
                 client, pids = cluster.client, cluster.pids
             loads, contenders = stack.enter_context(closing(Loads(client))), [Floor(), Limit(), Podmuster(pids)]
+            if given.cluster_queue:
+                contenders.append(Kueue(Scope(client), given.cluster_queue, given.kueue_pids))
             compared.warm_up(loads, contenders)
             for case in to_compare:
                 compared.compare(loads, contenders, case, sizes, rounds, results := blank(case))

@@ -7,7 +7,7 @@ from math import ceil
 from bench import results
 from bench.results import Figure, Results, Series, spread
 
-_COLOURS = {results.LIMIT: "#b8bec6", results.PODMUSTER: "#0072b2"}
+_COLOURS = {results.LIMIT: "#b8bec6", results.PODMUSTER: "#0072b2", results.KUEUE: "#e69f00"}
 _WIDTH, _LEFT, _RIGHT, _TOP = 720, 96, 60, 64
 _BAR, _HEADING, _GAP = 18, 22, 14
 

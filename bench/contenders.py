@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 
 from bench import results
-from podmuster.kinds import JOB_QUOTAS, POD_GROUPS, Kind
+from podmuster import keys
+from podmuster.errors import PodmusterError
+from podmuster.kinds import JOB_QUOTAS, NAMESPACES, POD_GROUPS, Kind
 from podmuster.sandbox import manifests
 from podmuster.sandbox.manifests import Manifest
-from podmuster.sandbox.scope import Namespace
+from podmuster.sandbox.scope import Namespace, Scope
+
+_KUEUE_API = "kueue.x-k8s.io/v1beta2"
 
 
 class Contender:
@@ -52,3 +56,29 @@ class Podmuster(Contender):
 
     def _marks(self, group: str, size: int) -> Manifest:
         return {"group": group, "min_member": size}
+
+
+class Kueue(Contender):
+    """Pod groups in a ClusterQueue. Kueue must be limited to namespaces with the label, or it would slow the floor."""
+
+    name = results.KUEUE
+    makes = (Kind(_KUEUE_API, "Workload", "workloads"),)
+    label = "bench.podmuster.io/kueue"
+
+    def __init__(self, cluster: Scope, cluster_queue: str, pids: Sequence[int]) -> None:
+        super().__init__(pids)
+        if not cluster.exists(Kind(_KUEUE_API, "ClusterQueue", "clusterqueues"), cluster_queue):
+            raise PodmusterError(f"{cluster.client.server} has no ClusterQueue {cluster_queue!r} in {_KUEUE_API}")
+        self._cluster, self._cluster_queue = cluster, cluster_queue
+
+    def prepare(self, namespace: Namespace) -> None:
+        super().prepare(namespace)
+        self._cluster.patch(NAMESPACES, namespace.name, {"metadata": {"labels": {self.label: "true"}}})
+        spec = {"clusterQueue": self._cluster_queue}
+        namespace.create({"apiVersion": _KUEUE_API, "kind": "LocalQueue", "metadata": {"name": "bench"}, "spec": spec})
+
+    def _marks(self, group: str, size: int) -> Manifest:
+        return {
+            "labels": {keys.KUEUE_QUEUE: "bench", "kueue.x-k8s.io/pod-group-name": group},
+            "annotations": {"kueue.x-k8s.io/pod-group-total-count": str(size)},
+        }

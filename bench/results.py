@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-FLOOR, LIMIT, PODMUSTER = "floor", "limit", "podmuster"
+FLOOR, LIMIT, PODMUSTER, KUEUE = "floor", "limit", "podmuster", "Kueue"
 
 
 class Figure(NamedTuple):
@@ -44,10 +44,14 @@ BIG_GANG_CHANGES = Figure("Event: a pod of a gang of 1,000", "ms", 50)
 NODE_CHANGES = Figure("Event: a node is cordoned", "ms", 50)
 QUEUE_CHANGES = Figure("Event: a Queue's weight", "ms", 50)
 BEHIND_LARGE_PODS = Figure("Event: a new job's pod, while large pods have a reservation", "ms", 50)
+RECLAIM_PLAN = Figure("Reclaim: full plan", "ms", 1000)
+RECLAIM_JOB_ARRIVES = Figure("Reclaim: a new job's pod, during a wave of evictions", "ms", 50)
+RECLAIM_VICTIM_GOES = Figure("Reclaim: an evicted gang is gone", "ms", 50)
 PEAK_MEMORY = Figure("Peak memory", "MiB", 400)
 SCALE = (
     *(DECODE, INDEX, PLAN, EXPLAIN),
     *(JOB_ARRIVES, JOB_ENDS, BIG_GANG_CHANGES, NODE_CHANGES, QUEUE_CHANGES, BEHIND_LARGE_PODS),
+    *(RECLAIM_PLAN, RECLAIM_JOB_ARRIVES, RECLAIM_VICTIM_GOES),
     PEAK_MEMORY,
 )
 TENTH = "a tenth"

@@ -39,6 +39,7 @@ class Gang:
     nodes: tuple[str, ...] = ()  # of its pods; none if it waits
     cpus: int = _POD_CPUS
     zone: str | None = None
+    preemptible: bool = False
 
     @property
     def group(self) -> str:
@@ -48,8 +49,9 @@ class Gang:
 class Cluster:
     """Every node's CPUs are taken: by two pods of services, and by gangs. One node in five has GPUs and a taint."""
 
-    def __init__(self, nodes: int, now: float) -> None:
-        self._now = now
+    def __init__(self, nodes: int, now: float, lending: bool = False) -> None:
+        """With `lending`, every fourth Job is preemptible."""
+        self._now, self._lending = now, lending
         self._random = random.Random(0)
         self._versions = count(1)
         self._numbers = count()
@@ -68,15 +70,17 @@ class Cluster:
         self.waiting = [self.new_gang(size, number % 5 == 0) for number, size in sizes]
 
     def new_gang(self, size: int, on_gpus: bool = False, nodes: tuple[str, ...] = ()) -> Gang:
+        number = next(self._numbers)
         return Gang(
             namespace=f"team-{self._random.randrange(TENANTS)}",
-            name=f"train-{next(self._numbers)}",
+            name=f"train-{number}",
             size=size,
             created=int(self._now - self._random.uniform(100, 3000)),
             on_gpus=on_gpus,
             memory=f"{self._random.randint(1, 24) * 256}Mi",
             max_runtime=self._random.choice(range(3600, 8 * 3600, 1800)) if self._random.random() < 0.5 else None,
             nodes=nodes,
+            preemptible=self._lending and number % 4 == 3,
         )
 
     def large_gang(self) -> Gang:
@@ -161,7 +165,8 @@ class Cluster:
         if gang.nodes:
             member = {"requests": [["cpu", 1000 * _POD_CPUS], ["memory", 1000 * int(gang.memory[:-2]) << 20]]}
             run["admission"] = {"admittedAt": gang.created, "member": member}
-            run |= {"terms": {"minMember": gang.size}, "workers": {"createdBy": gang.created, "preemptible": False}}
+            run["terms"] = {"minMember": gang.size}
+            run["workers"] = {"createdBy": gang.created, "preemptible": gang.preemptible}
             condition |= {"status": "True", "reason": "Admitted", "message": ""}
             status |= {"phase": "Admitted", "allocated": total, "used": total}
         else:
@@ -195,6 +200,7 @@ def _pod_options(gang: Gang) -> Manifest:
         "spec": spec | ({"nodeSelector": {_ZONE: gang.zone}} if gang.zone else {}),
         "min_member": gang.size,
         "max_runtime": gang.max_runtime,
+        "preemptible": "true" if gang.preemptible else None,
     }
 
 

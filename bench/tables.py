@@ -45,7 +45,9 @@ def _target(figure: Figure, series: Series | None) -> str:
 
 
 def _compared(run: Results) -> Table:
-    names = (results.FLOOR, results.LIMIT, results.PODMUSTER)
+    names = [results.FLOOR, results.LIMIT, results.PODMUSTER]
+    if any(results.KUEUE in run.of(figure) for figure in results.COMPARED):
+        names.append(results.KUEUE)
     table = _table("Case", *names, "Target")
     for figure in filter(run.of, results.COMPARED):
         series = run.of(figure)

@@ -1,0 +1,85 @@
+"""A controller whose store is fed directly, and whose writes are not sent.
+
+Its times are CPU time. All of this work is done on one thread, and none of it waits.
+"""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from typing import cast
+
+import msgspec
+
+from bench.synthetic import Cluster
+from podmuster.controller import metrics
+from podmuster.controller.decode import decoders
+from podmuster.controller.informer import Events, Listing
+from podmuster.controller.reconciler import Reconciler
+from podmuster.controller.records import Member
+from podmuster.controller.settings import ControllerSettings
+from podmuster.controller.store import Store
+from podmuster.errors import PodmusterError
+from podmuster.kube import Client
+from podmuster.sandbox.manifests import Manifest, kind_of
+
+SETTINGS = ControllerSettings("podmuster-system")
+
+_DECODE = decoders(SETTINGS.conventions)
+_PAGE = 500
+
+
+def fill(store: Store, cluster: Cluster) -> float:
+    """List every object. Returns the seconds that it took."""
+    seconds = 0.0
+    for kind, objects in cluster.objects():
+        listing = Listing([], 0)
+        while page := [_raw(each) for each in islice(objects, _PAGE)]:
+            started = time.thread_time()
+            listing.records += map(_DECODE[kind], page)
+            seconds += time.thread_time() - started
+        started = time.thread_time()
+        store.apply(kind, listing)
+        seconds += time.thread_time() - started
+    return seconds
+
+
+class Leader:
+    """Made by leading()."""
+
+    def __init__(self, store: Store, reconciler: Reconciler) -> None:
+        self.bound = 0
+        self._store, self._reconciler = store, reconciler
+
+    def react(self, objects: Iterable[Manifest], deleted: bool = False) -> float:
+        """Milliseconds from the watch's bytes to the end of the pass that they cause."""
+        arrived = [(kind_of(each), _raw(each)) for each in objects]
+        started = time.thread_time()
+        for kind, raw in arrived:
+            self._store.apply(kind, Events([(_DECODE[kind](raw), deleted)]))
+        self._reconciler.step()
+        return 1000 * (time.thread_time() - started)
+
+    def bind_released(self) -> None:
+        """Stand in for the scheduler, which puts pods where the plan has them."""
+        for pod in [pod for pod in self._store.pods.values() if isinstance(pod, Member) and pod.expected]:
+            self._store.amend(msgspec.structs.replace(pod, node=pod.planned_node, expected=False))
+            self.bound += 1
+        self._reconciler.step()
+
+
+@contextmanager
+def leading(store: Store) -> Iterator[Leader]:
+    # A writer that does not lead never touches its client.
+    with closing(Reconciler(cast(Client, None), store, SETTINGS, lambda: False, lambda _: None)) as reconciler:
+        reconciler.step()
+        leader = Leader(store, reconciler)
+        yield leader
+    if any(sample.value for sample in next(iter(metrics.RECONCILE_ERRORS.collect())).samples[:1]):
+        raise PodmusterError("the controller failed on some jobs, so its times mean nothing")
+    if not leader.bound:
+        raise PodmusterError("room came free and no job was started in it, so the times mean nothing")
+
+
+def _raw(manifest: Manifest) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(manifest))

@@ -58,22 +58,30 @@ class Leader:
         for kind, raw in arrived:
             self._store.apply(kind, Events([(_DECODE[kind](raw), deleted)]))
         self._reconciler.step()
-        return 1000 * (time.thread_time() - started)
+        cost = 1000 * (time.thread_time() - started)
+        self._bind_released()
+        return cost
 
-    def bind_released(self) -> None:
+    def _bind_released(self) -> None:
         """Stand in for the scheduler, which puts pods where the plan has them."""
         for pod in [pod for pod in self._store.pods.values() if isinstance(pod, Member) and pod.expected]:
             self._store.amend(msgspec.structs.replace(pod, node=pod.planned_node, expected=False))
             self.bound += 1
+        self.settle()
+
+    def settle(self) -> None:
+        """Go on until the plan is that of the records, so that the next event is timed alone."""
         self._reconciler.step()
+        while self._store.changes.bears_on_plan:
+            self._reconciler.step()
 
 
 @contextmanager
 def leading(store: Store) -> Iterator[Leader]:
     # A writer that does not lead never touches its client.
     with closing(Reconciler(cast(Client, None), store, SETTINGS, lambda: False, lambda _: None)) as reconciler:
-        reconciler.step()
         leader = Leader(store, reconciler)
+        leader.settle()
         yield leader
     if any(sample.value for sample in next(iter(metrics.RECONCILE_ERRORS.collect())).samples[:1]):
         raise PodmusterError("the controller failed on some jobs, so its times mean nothing")

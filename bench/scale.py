@@ -53,10 +53,7 @@ def _with_reclaim(nodes: int) -> Readings:
         raise PodmusterError("nothing was evicted, so the times of reclaim mean nothing")
     with fed.leading(store) as leader:
         arrivals = [_job_arrives(cluster, leader) for _ in range(_EVENTS)]
-        departures = []
-        for gang in victims:
-            departures.append(leader.react((cluster.pod(gang, index) for index in range(gang.size)), deleted=True))
-            leader.bind_released()
+        departures = [leader.react(cluster.pods(gang), deleted=True) for gang in victims]
     return {
         results.RECLAIM_PLAN: first[results.PLAN],
         results.RECLAIM_JOB_ARRIVES: median(arrivals),
@@ -89,10 +86,7 @@ def _job_arrives(cluster: Cluster, leader: Leader) -> float:
 
 def _job_ends(cluster: Cluster, leader: Leader) -> float:
     gang = cluster.running.pop()
-    pods = [cluster.pod(gang, index, "Succeeded") for index in range(gang.size)]
-    cost = leader.react([*pods, cluster.job(gang, complete=True)])
-    leader.bind_released()
-    return cost
+    return leader.react([*cluster.pods(gang, "Succeeded"), cluster.job(gang, complete=True)])
 
 
 def _react_to_events(cluster: Cluster, leader: Leader) -> Readings:
@@ -106,5 +100,5 @@ def _react_to_events(cluster: Cluster, leader: Leader) -> Readings:
     }
     readings = {figure: median(map(event, range(_EVENTS))) for figure, event in events.items()}
     large = cluster.large_gang()
-    react([cluster.job(large), *(cluster.pod(large, index) for index in range(large.size))])
+    react([cluster.job(large), *cluster.pods(large)])
     return readings | {results.BEHIND_LARGE_PODS: median(_job_arrives(cluster, leader) for _ in range(_EVENTS))}

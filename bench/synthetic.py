@@ -95,7 +95,7 @@ class Cluster:
         yield kinds.JOBS, map(self.job, gangs)
         yield kinds.POD_GROUPS, map(self._pod_group, gangs)
         yield kinds.JOB_QUOTAS, map(self._job_quota, gangs)
-        yield kinds.PODS, self._pods(gangs)
+        yield kinds.PODS, self._all_pods(gangs)
 
     def queue(self, number: int, weight: int) -> Manifest:
         return self._stamped(manifests.queue(f"queue-{number}", weight=weight, namespaces=[f"team-{number}"]))
@@ -128,9 +128,12 @@ class Cluster:
             pod["spec"]["schedulingGates"] = [{"name": keys.GATE}]
         return self._stamped(pod, gang.namespace, gang.created)
 
-    def _pods(self, gangs: tuple[Gang, ...]) -> Iterator[Manifest]:
+    def pods(self, gang: Gang, phase: str = "Running") -> Iterator[Manifest]:
+        return (self.pod(gang, index, phase) for index in range(gang.size))
+
+    def _all_pods(self, gangs: tuple[Gang, ...]) -> Iterator[Manifest]:
         for gang in gangs:
-            yield from (self.pod(gang, index) for index in range(gang.size))
+            yield from self.pods(gang)
         for number, node in enumerate(self.nodes * _SERVICE_PODS_PER_NODE):
             pod = manifests.pod(f"service-{number}", cpu=_POD_CPUS, memory="1Gi")
             owner = _reference(kinds.Kind("apps/v1", "ReplicaSet", ""), f"service-{number // 10}")

@@ -18,7 +18,6 @@ from podmuster.policy import Plan, plan
 log = logging.getLogger(__name__)
 
 _RELEASE_THREADS = 8
-_MOST_ROUNDS = 4
 _DEAR_PLAN = 0.05  # seconds of CPU
 _PAUSE_PER_COST = 10
 
@@ -49,14 +48,10 @@ class Reconciler:
     def step(self) -> float | None:
         """Do what is to be done now. Returns when to be called again if nothing else happens."""
         self._actions.retry(time.time())
-        # Carrying out a plan changes the records, so go round until the plan is that of the records.
-        for _ in range(_MOST_ROUNDS):
-            current = self._round(time.time())
-            if not self._store.changes.bears_on_plan:
-                break
-        # Also if it has not settled: one restless job must not keep every JobQuota from being written.
+        current = self._round(time.time())
         busy = self._urgent.in_flight > 0
         self._publisher.work(current, time.time(), busy)
+        # Carrying out a plan changes the records. The next plan waits for the loop to take in what the watches add.
         if self._store.changes.bears_on_plan:
             return 0
         reminders = (self._actions.retries.next_due(), self._planner.reminders.next_due())
@@ -83,7 +78,7 @@ class Reconciler:
         return self._plan
 
     def _make_plan(self, now: float) -> Plan:
-        """Where the search for work to reclaim is dear, most plans leave it out, so that jobs that fit start at once."""
+        """Where the search for work to reclaim is dear, most plans leave it out, so that what fits starts at once."""
         started = time.thread_time()
         with metrics.PLAN_TIME.time():
             made = plan(self._planner.snapshot, now, self._reclaim_after)

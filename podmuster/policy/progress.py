@@ -258,7 +258,9 @@ def count_shapes(pods: Iterable[Pod]) -> tuple[tuple[Shape, int], ...]:
     return ((shapes[0], len(shapes)),) if shapes.count(shapes[0]) == len(shapes) else tuple(Counter(shapes).items())
 
 
-def total_of(parts: Iterable[tuple[Shape, int]]) -> Resources:
+@lru_cache(maxsize=4096)
+def total_of(parts: tuple[tuple[Shape, int], ...]) -> Resources:
+    """Like jobs share the result, so it must be copied before it is changed."""
     total: Resources = {}
     for shape, count in parts:
         accumulate(total, charge(shape), count)

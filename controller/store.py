@@ -145,7 +145,9 @@ class Store:
         self._filers[kind](old, None)
         if isinstance(old, Member):
             gone = self.changes.departed[old.job_key][uid] = replace(old, end_version=old.end_version or version)
-            self._departures.append(gone)
+            # Of a pod that had ended when we first saw it, we know neither when that was nor what ran after it.
+            if old.end_version != old.first_version:
+                self._departures.append(gone)
 
     def _file_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
         if old is not None:

@@ -152,6 +152,7 @@ class Run(Struct, frozen=True, rename="camel", omit_defaults=True):
     lapsed: bool = False  # its claim's hold has run out
     reclaimed_at: float | None = None  # when pods were last evicted for it, until it has their room
     reclaimed_on: tuple[str, ...] = ()  # the nodes of that room
+    reclaimed_pods: int = 0  # how many of its pods that room is for
     failing_since: float | None = None  # its release, if a pin went bad before the gang was whole
     whole_at: float | None = None  # when its gang was bound, if pods beyond its minimum were stuck
     requeues: int = 0

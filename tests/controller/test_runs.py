@@ -256,3 +256,15 @@ def test_a_standby_does_not_carry_the_successes_of_an_ended_run_into_the_next(wo
     world.add_pod("c")
     world.take_over()
     assert (world.start("c"), world.view().succeeded) == (0, 0)
+
+
+def test_a_standby_that_started_late_neither_recounts_a_success_nor_ends_its_run(world):
+    world.end("a")
+    world.add_pod("c")
+    world.delete("b")
+    world.save()
+    world.put(world.pod("a"))
+    world.restart()
+    world.delete("a")
+    world.take_over()
+    assert (world.start("c"), world.view().succeeded) == (1, 1)

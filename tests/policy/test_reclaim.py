@@ -1,6 +1,6 @@
 import pytest
 
-from podmuster.policy import Cause, plan
+from podmuster.policy import Cause, reclaim
 from podmuster.policy.reclaim import LEAST_PART_OF_WAVE, WAVE
 from podmuster.reasons import Reason
 from tests.policy.world import World, shape
@@ -117,11 +117,10 @@ def test_a_plan_that_may_not_search_yet_asks_to_be_woken_and_keeps_what_was_clea
     world.submit("hog", 4, pod=PREEMPTIBLE, min_member=1)
     world.step()
     world.submit("waiter", 2, tenant="b")
-    early = plan(world.snapshot, world.now, reclaim_after=world.now + 3)
+    early = world.step(search=False)
     assert (early.evictions, early.wake_at) == ([], world.now + 3)
     assert len(world.step(3).evictions) == 2
-    early = plan(world.snapshot, world.now, reclaim_after=world.now + 3)
-    assert (early.runs, early.standing(world.jobs["waiter"].key).wait.reason) == ({}, Reason.RECLAIMING)
+    assert (world.step(search=False).runs, world.reason("waiter")) == ({}, Reason.RECLAIMING)
 
 
 def test_a_waiter_does_not_count_on_a_victims_pod_in_room_that_is_reserved_for_another():
@@ -137,3 +136,48 @@ def test_a_waiter_does_not_count_on_a_victims_pod_in_room_that_is_reserved_for_a
     assert world.jobs["reserved"].run.reservation.nodes == ("n0",)
     world.submit("waiter", 2, tenant="b")
     assert world.step(1).evictions == []
+
+
+@pytest.mark.parametrize("search", [True, False])
+def test_an_older_waiter_that_gains_pods_leaves_a_gang_its_room(search):
+    world = World(4, 4, 4)
+    world.submit("hog", 12, pod=PREEMPTIBLE, min_member=1)
+    world.step()
+    world.submit("elastic", 1, tenant="b", min_member=1)
+    world.submit("gang", 4, tenant="c")
+    world.step(1)
+    world.add_pods("elastic", 7, shape())
+    assert len(world.step(1, search=search).evictions) == (3 if search else 0)
+    world.reap()
+    world.step(1, search=search)
+    assert world.running()["gang"] == 4
+    world.step(4)
+    world.reap()
+    world.step(1)
+    assert world.running() == {"hog": 4, "elastic": 4, "gang": 4}
+
+
+def test_cleared_room_that_is_lost_is_cleared_anew_even_while_the_search_is_put_off():
+    world = World(4, 4)
+    world.submit("hog", 8, pod=PREEMPTIBLE, min_member=1)
+    world.step()
+    world.submit("waiter", 2, tenant="b")
+    world.step(1)
+    world.occupy(world.jobs["waiter"].run.reclaimed_on[0], 1)
+    assert len(world.step(1, search=False).evictions) == 1
+
+
+def test_waves_that_outlast_the_timeout_lose_no_room_to_the_lender(monkeypatch):
+    monkeypatch.setattr(reclaim, "WAVE", 2)
+    monkeypatch.setattr(reclaim, "LEAST_PART_OF_WAVE", 1)
+    world = World(*[2] * 40)
+    world.submit("hog", 80, pod=PREEMPTIBLE, min_member=1)
+    world.step()
+    world.add_pods("hog", 10, shape(), preemptible=True)
+    world.submit("waiter", 20, cpu=2, tenant="b", min_member=1)
+    evicted = len(world.step().evictions)
+    while leaving := [pod.uid for pod in world.jobs["hog"].pods if pod.terminating]:
+        world.remove_pods("hog", leaving[:1])
+        evicted += len(world.step(20).evictions)
+        assert len(world.jobs["waiter"].run.reclaimed_on) <= 2
+    assert (evicted, world.running()) == (40, {"hog": 40, "waiter": 20})

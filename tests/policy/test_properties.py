@@ -84,9 +84,27 @@ def test_applying_a_plan_and_planning_again_changes_nothing():
             # Evicted pods are news: room that is about to be free can move a reservation.
             if not world.step(bind=False).evictions:
                 assert outcome(plan(world.snapshot, world.now))[:3] == ([], [], {}), seed
-            for name in world.jobs:
-                if released := {pod.uid for pod in world.pods(name, PodState.RELEASED)}:
-                    world.change_pods(name, released, state=PodState.BOUND)
+            bind_as_planned(world)
+
+
+def test_plans_come_to_rest_even_when_they_evict():
+    """The controller plans again after every plan that acts, so this keeps it from spinning."""
+    most = 0
+    for seed in [*SEEDS[:40], 294, 360, 397]:
+        for world in history(seed):
+            world.explains, acting = False, 0
+            while outcome(world.step(bind=False))[:3] != ([], [], {}):
+                acting += 1
+                assert acting <= 3, seed
+            most = max(most, acting)
+            bind_as_planned(world)
+    assert most > 1
+
+
+def bind_as_planned(world):
+    for name in world.jobs:
+        if released := {pod.uid for pod in world.pods(name, PodState.RELEASED)}:
+            world.change_pods(name, released, state=PodState.BOUND)
 
 
 def bind_at_will(rng, world, chance):

@@ -107,7 +107,7 @@ class _Waiter:
         for victim in found[0]:
             message = f"its tenant is over its fair share, and tenant {self._tenant.name} waits under its own"
             victims.evict(draft, victim, Cause.RECLAIMED, message)
-        self._promise(ask, found[1].loads(), evicted=bool(found[0]))
+        self._promise(ask, found[1].loads())
         if ask.pods and not ask.demand.extra:
             ahead.advance(ask)
             ahead.refresh()
@@ -127,7 +127,7 @@ class _Waiter:
         roomy = dict.fromkeys([*sorted(draft.vacated), *draft.roomy_nodes(ask.demand)])
         return victims.choose(draft, ask.demand, list(roomy), loans)
 
-    def _promise(self, ask: Ask, loads: dict[str, Resources], evicted: bool) -> None:
+    def _promise(self, ask: Ask, loads: dict[str, Resources]) -> None:
         draft = self._draft
         grants.take(draft, ask, loads)
         for node, amounts in loads.items():
@@ -138,6 +138,5 @@ class _Waiter:
         self.pods += ask.count
         self._nodes.update(loads)
         job = draft.edit(self._key)
-        job.remember(reclaimed_pods=self.pods)
-        if evicted:
-            job.remember(reclaimed_on=tuple(sorted({*job.run.reclaimed_on, *loads})))
+        # The next plan looks there first, and so need not search.
+        job.remember(reclaimed_pods=self.pods, reclaimed_on=tuple(sorted({*job.run.reclaimed_on, *loads})))

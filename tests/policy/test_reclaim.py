@@ -181,3 +181,17 @@ def test_waves_that_outlast_the_timeout_lose_no_room_to_the_lender(monkeypatch):
         evicted += len(world.step(20).evictions)
         assert len(world.jobs["waiter"].run.reclaimed_on) <= 2
     assert (evicted, world.running()) == (40, {"hog": 40, "waiter": 20})
+
+
+def test_a_waiter_remembers_other_room_that_it_finds_and_evicts_no_more():
+    world = World(2)
+    world.submit("hog", 2, pod=PREEMPTIBLE, min_member=1)
+    world.step()
+    world.submit("waiter", 1, tenant="b")
+    assert len(world.step(1).evictions) == 1
+    world.node(1)
+    world.occupy("n1", 1, terminating=True)
+    world.occupy("n0", 1)
+    assert not world.step(1).evictions
+    assert world.jobs["waiter"].run.reclaimed_on == ("n0", "n1")
+    assert not world.step(1).runs

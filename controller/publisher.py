@@ -49,7 +49,7 @@ class Publisher:
     def notice(self, changes: Changes, now: float) -> None:
         self._survey.wanted |= changes.causes
         for key in changes.jobs:
-            if self._store.manages(key.namespace):
+            if self._store.manages(key.namespace) or self._store.is_orphaned(key):
                 view = self._planner.views.get(key)
                 for kind in (*self._store.groups, kinds.JOB_QUOTAS):
                     if self._stored((kind, key)) or (view and (kind == kinds.JOB_QUOTAS or members_of(view, kind))):
@@ -131,7 +131,8 @@ class Publisher:
             return next_queue_write(queue, share) if queue and share else None
         stored, view = self._stored(target), self._planner.views.get(key)
         memberless = self._memberless.pop(target, None)
-        if not self._store.manages(key.namespace) or self._store.namespaces[key.namespace].deadline is not None:
+        in_use = self._store.manages(key.namespace) and self._store.namespaces[key.namespace].deadline is None
+        if not (in_use or self._store.is_orphaned(key)):
             return None
         if stored and stored.deadline is not None:
             return None

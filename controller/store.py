@@ -84,6 +84,10 @@ class Store:
         record = self.namespaces.get(namespace)
         return record is not None and record.labelled and self._settings.may_manage(namespace)
 
+    def is_orphaned(self, key: JobKey) -> bool:
+        """Kubernetes may end a namespace and leave its custom objects, if the API server has only just started."""
+        return not (key.namespace in self.namespaces or key in self.members or key in self.member_jobs)
+
     def job_of(self, pod: PodRecord) -> JobRecord | None:
         """The pod's Job, unless it has none, or that is being deleted or has not been seen yet."""
         job = self.jobs.get(pod.job_uid) if pod.job_uid else None

@@ -4,7 +4,7 @@ import pytest
 
 from e2e.harness import annotations, consistently, eventually, executor, gated, job, labels, pod
 from podmuster.errors import ApiError
-from podmuster.kinds import JOB_QUOTAS, JOBS, POD_GROUPS, PODS
+from podmuster.kinds import JOB_QUOTAS, JOBS, NAMESPACES, POD_GROUPS, PODS
 
 
 @pytest.fixture(autouse=True)
@@ -87,6 +87,25 @@ def test_a_group_whose_first_pod_a_resource_quota_rejects_is_swept(ns):
 
     eventually(lambda: [each["metadata"]["name"] for each in ns.list(POD_GROUPS)], ["not-ours"], timeout=60)
     assert ns.list(JOB_QUOTAS) == []
+
+
+def test_our_group_is_swept_if_its_namespace_goes_without_it(cluster, ns):
+    ns.create(brought("not-ours", minMember=1))
+    ns.create(
+        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}}
+    )
+    with pytest.raises(ApiError, match="quota"):
+        ns.create(pod("p", group="g"))
+
+    # As the namespace controller does when an API server that has just started lists no custom kinds yet.
+    cluster.delete(NAMESPACES, ns.name)
+    emptied = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ns.name}, "spec": {"finalizers": []}}
+    cluster.client.replace(NAMESPACES.path(name=ns.name, subresource="finalize"), emptied)
+    assert not cluster.exists(NAMESPACES, ns.name)
+    assert ns.exists(POD_GROUPS, "g")
+
+    eventually(lambda: [each["metadata"]["name"] for each in ns.list(POD_GROUPS)], ["not-ours"], timeout=60)
+    ns.delete(POD_GROUPS, "not-ours")
 
 
 def test_a_job_with_a_minimum_gets_a_group_of_its_own_name_cut_to_fit(ns):

@@ -21,6 +21,7 @@ class _Job:
     pods: dict[str, Pod] = field(default_factory=dict)  # those that exist
     born: dict[str, int] = field(default_factory=dict)  # revisions, by uid
     ended: dict[str, int] = field(default_factory=dict)
+    never_gated: set[str] = field(default_factory=set)  # uids
     run: str | None = None
     successes: int = 0
     succeeded: dict[str, str] = field(default_factory=dict)  # in this run: the pod's uid, by index
@@ -117,13 +118,17 @@ class Checker:
     def _check_release(self, job, pod, failed_open):
         if failed_open:
             self.work["executors that failed open"] += 1
+            job.never_gated.add(pod.uid)
             if not pod.executor:
                 self.report("not gated", pod.job, f"{pod.name} was created without the gate")
             return
         self.work["pods released"] += 1
         self.work["pods backfilled"] += pod.backfilled
         if len(job.born) < pod.min_member:
-            self.report("incomplete gang", pod.job, f"{pod.name} was released before all existed")
+            if any(each.uid in job.never_gated for each in job.members()):
+                self.work["executors released to join one that failed open"] += 1
+            else:
+                self.report("incomplete gang", pod.job, f"{pod.name} was released before all existed")
         if not pod.indexed:
             return
         if not pod.index.isdecimal() or (pod.total is not None and int(pod.index) >= pod.total):

@@ -59,6 +59,8 @@ SUCCESS = [*start("a", 0), *start("b", 1), DONE]
 BRIDGED = [*SUCCESS, pod("c", gated=True), pod("b", 1, "Failed")]
 JOB_SUCCESS = [*start("a", 0, job="j"), pod("a", 0, "Succeeded", job="j")]
 HALF = [pod("b", gated=True, min_member=2), *start("a", 0, min_member=2)]
+EXECUTOR = {"executor": True, "min_member": 3}
+UNGATED = pod("a", 0, "Running", **EXECUTOR)
 HISTORIES = {
     "two pods with one index": ([*start("a", 0), *start("b", 0)], "index held twice"),
     "one of them terminating": ([*start("a", 0), pod("a", 0, terminating=True), *start("b", 0)], "index held twice"),
@@ -80,6 +82,8 @@ HISTORIES = {
     "a pod that was never gated": ([pod("a", 0)], "not gated"),
     "an executor that was never gated": ([pod("a", 0, executor=True)], None),
     "a gang that does not exist yet": (start("a", 0, min_member=2), "incomplete gang"),
+    "but for an executor that runs ungated": ([UNGATED, *start("b", 1, **EXECUTOR)], None),
+    "and one that has gone": ([UNGATED, gone(UNGATED), *start("b", 1, **EXECUTOR)], "incomplete gang"),
     "half a gang": (HALF, "half-released gang"),
     "a whole gang": ([*HALF, pod("b", 1, min_member=2)], None),
     "an ordinary pod evicted": (evicted(), "eviction"),

@@ -77,7 +77,7 @@ def test_past_max_owners_a_rolling_subset_keeps_the_same_lifetime(ns, podmuster)
     eventually(lambda: ns.list(POD_GROUPS), [])
 
 
-def test_a_group_whose_first_pod_a_resource_quota_rejects_is_swept(ns):
+def make_groups_without_pods(ns):
     ns.create(brought("not-ours", minMember=1))
     hard = {"hard": {"pods": "0"}}
     ns.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": hard})
@@ -85,17 +85,16 @@ def test_a_group_whose_first_pod_a_resource_quota_rejects_is_swept(ns):
         ns.create(pod("p", group="g"))
     assert ns.exists(POD_GROUPS, "g")
 
+
+def test_a_group_whose_first_pod_a_resource_quota_rejects_is_swept(ns):
+    make_groups_without_pods(ns)
+
     eventually(lambda: [each["metadata"]["name"] for each in ns.list(POD_GROUPS)], ["not-ours"], timeout=60)
     assert ns.list(JOB_QUOTAS) == []
 
 
 def test_our_group_is_swept_if_its_namespace_goes_without_it(cluster, ns):
-    ns.create(brought("not-ours", minMember=1))
-    ns.create(
-        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}}
-    )
-    with pytest.raises(ApiError, match="quota"):
-        ns.create(pod("p", group="g"))
+    make_groups_without_pods(ns)
 
     # As the namespace controller does when an API server that has just started lists no custom kinds yet.
     cluster.delete(NAMESPACES, ns.name)

@@ -48,6 +48,9 @@ class _Coming(NamedTuple):
     pods: int = 0  # that it had then
 
 
+_PARKED = _Coming(inf)
+
+
 class Parking:
     def __init__(self, store: Store, views: Mapping[JobKey, JobView], most_gated: int) -> None:
         self.moves: dict[str, tuple[Move, JobRecord]] = {}  # by uid, until the watch shows them
@@ -91,8 +94,8 @@ class Parking:
         if parked:
             view.memory.parked = True
             view.ready = [pod for pod in view.ready if pod.job_uid not in parked]
-            self._coming[key] = _Coming(inf)
-        elif (coming := self._coming.get(key)) and (coming.until == inf or coming.pods < len(view.run_pods)):
+            self._coming[key] = _PARKED
+        elif (coming := self._coming.get(key)) and (coming is _PARKED or coming.pods < len(view.run_pods)):
             self._coming[key] = _Coming(now + POD_PATIENCE, len(view.run_pods))
         elif view.memory.parked and any(job.suspended for job in jobs):
             view.memory.parked = False

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-from msgspec.structs import replace
-
 from podmuster import policy
 from podmuster.controller.objects import wire
 from podmuster.controller.objects.records import Member
@@ -117,8 +115,8 @@ def _stand_in_pods(stand_ins: StandIns, view: JobView) -> tuple[policy.Pod, ...]
     job, shape, count = stand_ins
     assert job.role
     terms, defaults = job.role.terms, view.terms.defaults
-    first = policy.Pod(
-        uid="",
+    each = policy.Pod(
+        uid=job.uid,
         shape=shape,
         state=PodState.GATED,
         created=job.created,
@@ -127,7 +125,7 @@ def _stand_in_pods(stand_ins: StandIns, view: JobView) -> tuple[policy.Pod, ...]
         replaceable=ignores_disruptions(job),
         started=False,
     )
-    return tuple(replace(first, uid=f"{job.uid[:13]}/{number}") for number in range(count))
+    return (each,) * count  # a record for each would be the largest part of a long line's memory
 
 
 def _claim(spec: wire.QuotaSpec) -> policy.Claim:

@@ -109,7 +109,8 @@ class Members:
         if not ask.pods:
             return
         if ask.pods[0] is not self.gated[self.next]:  # it passes others of its own job
-            others = (pod for pod in self.gated[self.next :] if pod is not ask.pods[0])
+            others = list(self.gated[self.next :])
+            others.remove(ask.pods[0])
             self.gated = (*self.gated[: self.next], *ask.pods, *others)
         self.next += len(ask.pods)
         self._count(ask.pods, 1)

@@ -286,7 +286,9 @@ class Role(Struct, frozen=True):
 class Job(Struct, frozen=True):
     key: JobKey
     arrival: float
-    pods: tuple[Pod, ...] = ()  # in the order in which gated ones should be released
+    # In the order in which gated ones should be released. One record may be repeated for pods that don't exist yet:
+    # their releases tell that the job would start, and where, but not how to steer it.
+    pods: tuple[Pod, ...] = ()
     min_member: int = 1  # drivers not counted
     succeeded: int = 0  # members of this run, drivers not counted
     min_resources: Resources = {}

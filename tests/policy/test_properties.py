@@ -3,8 +3,9 @@
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
-from podmuster.policy import Cause, PodState, Snapshot, plan
+from podmuster.policy import Cause, PodState, Snapshot, foresee, plan
 from tests.policy.histories import history
 from tests.policy.mixes import allows, has_room, random_world, submit_random_job, taken
 from tests.policy.world import World, shape
@@ -48,20 +49,47 @@ def test_no_node_is_overcommitted_no_gang_is_split_and_no_limit_is_passed():
     assert releases > 1000
 
 
+def rebuilt(world, jobs, seed):
+    fresh = Snapshot(world.snapshot.settings)
+    puts = [(fresh.put_node, node) for node in world.nodes.values()]
+    puts += [(fresh.put_job, job) for job in jobs]
+    puts += [(fresh.put_queue, queue) for queue in world.queues.values()]
+    puts += [(fresh.put_occupant, occupant) for occupant in world.occupants.values()]
+    puts += [(fresh.put_budget, budget) for budget in world.budgets.values()]
+    Random(seed).shuffle(puts)
+    for put, record in puts:
+        put(record)
+    return fresh
+
+
 def test_a_plan_depends_neither_on_the_order_of_its_input_nor_on_earlier_plans():
     for seed in SEEDS[:30]:
         for world in history(seed):
-            fresh = Snapshot(world.snapshot.settings)
-            puts = [(fresh.put_node, node) for node in world.nodes.values()]
-            puts += [(fresh.put_job, job) for job in world.jobs.values()]
-            puts += [(fresh.put_queue, queue) for queue in world.queues.values()]
-            puts += [(fresh.put_occupant, occupant) for occupant in world.occupants.values()]
-            puts += [(fresh.put_budget, budget) for budget in world.budgets.values()]
-            Random(seed).shuffle(puts)
-            for put, record in puts:
-                put(record)
+            fresh = rebuilt(world, world.jobs.values(), seed)
             plan(world.snapshot, world.now + 500)
             assert outcome(plan(fresh, world.now)) == outcome(world.step()), seed
+
+
+def with_records_repeated(job):
+    first = {}
+    pods = (first.setdefault(replace(pod, uid=""), pod) if pod.state is PodState.GATED else pod for pod in job.pods)
+    return replace(job, pods=tuple(pods))
+
+
+def test_one_record_repeated_is_planned_and_foreseen_as_so_many_pods():
+    def course(snapshot, now):
+        made = plan(snapshot, now)
+        starts = [(each.job, each.node) for each in made.releases]
+        return starts, made.evictions, made.runs, list(filter(None, foresee(snapshot, now)))
+
+    foreseen = 0
+    for seed in SEEDS[:12]:
+        for world in history(seed, steps=12):
+            repeated = course(rebuilt(world, map(with_records_repeated, world.jobs.values()), seed), world.now)
+            assert repeated == course(rebuilt(world, world.jobs.values(), seed), world.now), seed
+            foreseen += len(repeated[-1])
+            world.step()
+    assert foreseen > 100
 
 
 def test_applying_a_plan_and_planning_again_changes_nothing():

@@ -61,7 +61,7 @@ class Rehearsal:
                 heappush(self._ends, (max(ends, self.now), _OCCUPANT, occupant.uid, True))
             yield None
         for job in list(self._jobs.values()):
-            self._put(self._with_ends(job))
+            self._put(self._with_ends(_told_apart(job)))
             yield None
 
     def _with_ends(self, job: Job) -> Job:
@@ -121,6 +121,13 @@ class Rehearsal:
             del self._jobs[job.key]
             self.snapshot.drop_job(job.key)
             self._waiting.discard(job.key)
+
+
+def _told_apart(job: Job) -> Job:
+    """Pods that share a record while they wait will each have a node and an end."""
+    if len({pod.uid for pod in job.pods}) == len(job.pods):
+        return job
+    return replace(job, pods=tuple(replace(pod, uid=f"{pod.uid}/{at}") for at, pod in enumerate(job.pods)))
 
 
 def _without(job: Job, uids: set[str]) -> Job:

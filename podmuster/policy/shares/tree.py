@@ -1,7 +1,7 @@
 """The Queues as a tree: which tenant a job is in, and what each Queue takes from those above it."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 from msgspec.structs import astuple
@@ -13,6 +13,8 @@ from podmuster.reasons import Reason, Wait
 MOST_LEVELS = 16
 _NO_DEFAULTS = Defaults()
 T = TypeVar("T")
+
+_shared_key = lru_cache(maxsize=4096)(TenantKey)
 
 
 class Tree:
@@ -41,10 +43,10 @@ class Tree:
         if allowed and namespace not in allowed:
             wait = Wait(Reason.QUEUE_FORBIDDEN, f"Queue {name} does not list the namespace {namespace}")
             return self.of_namespace(namespace), wait
-        return TenantKey(name, is_queue=True), None
+        return _shared_key(name, True), None
 
     def of_namespace(self, namespace: str) -> TenantKey:
-        return TenantKey(self._homes.get(namespace, namespace), is_queue=namespace in self._homes)
+        return _shared_key(self._homes.get(namespace, namespace), namespace in self._homes)
 
     # Who is above whom
 

@@ -138,9 +138,9 @@ class Reconciler:
         return made
 
     def _remember(self, made: Plan, called: set[JobKey], now: float) -> None:
-        for key, run in made.runs.items():
+        for key, run in made.runs_postponing(called).items():
             memory = self._planner.views[key].memory
-            if memory.ended or key in called:
+            if memory.ended:
                 continue
             if run.admitted_at is not None and memory.admission.admitted_at is None:
                 observe_wait(self._planner.snapshot.jobs[key].tenant, max(now - memory.since, 0))

@@ -192,6 +192,11 @@ class JobRecord(Record, frozen=True, gc=False):
         return _shared_key(self.namespace, self.role.membership.job) if self.role else None
 
     @property
+    def in_backlog(self) -> bool:
+        """The Job controller has not got to it since it was made or resumed. It sets a startTime even if pods fail."""
+        return not (self.has_start_time or self.suspended or self.manager)
+
+    @property
     def replicas(self) -> int:
         return self.parallelism if self.completions is None else min(self.parallelism, self.completions)
 

@@ -26,6 +26,7 @@ from podmuster.policy.model import TenantKey
 from podmuster.reasons import Reason, Wait
 
 POD_PATIENCE = 30  # seconds for which a resumed Job keeps its turn without gaining a pod
+BACKLOG_PATIENCE = 300  # until the Job controller gets to it, which by default makes 20 requests a second
 _REFILL = 0.9  # of the most gated pods: below this, Jobs are resumed ahead of their turn
 _PAUSE = 0.2
 _MOST_WITH_SAMPLES = 1.25  # of the most gated pods
@@ -45,7 +46,7 @@ class _Gated(NamedTuple):
 
 class _Coming(NamedTuple):
     until: float  # its stand-ins keep its turn
-    pods: int = 0  # that it had then
+    progress: int = 0  # that it had made then
 
 
 _PARKED = _Coming(inf)
@@ -95,8 +96,9 @@ class Parking:
             view.memory.parked = True
             view.ready = [pod for pod in view.ready if pod.job_uid not in parked]
             self._coming[key] = _PARKED
-        elif (coming := self._coming.get(key)) and (coming is _PARKED or coming.pods < len(view.run_pods)):
-            self._coming[key] = _Coming(now + POD_PATIENCE, len(view.run_pods))
+        elif (coming := self._coming.get(key)) and (coming is _PARKED or coming.progress < _progress(view)):
+            patience = BACKLOG_PATIENCE if any(job.in_backlog for job in view.jobs) else POD_PATIENCE
+            self._coming[key] = _Coming(now + patience, _progress(view))
         elif view.memory.parked and any(job.suspended for job in jobs):
             view.memory.parked = False
         if key in self._coming:
@@ -299,6 +301,10 @@ class Parking:
     def _has_room_for(self, key: JobKey) -> bool:
         view = self._views[key]
         return self._total + sum(self._most_of(view, job) for job in view.jobs) <= self._most
+
+
+def _progress(view: JobView) -> int:
+    return len(view.run_pods) + sum(not job.in_backlog for job in view.jobs)
 
 
 def _is_parkable(view: JobView) -> bool:

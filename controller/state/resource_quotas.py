@@ -150,7 +150,7 @@ class QuotaTurns:
                     left[number] -= lacking * charge
                 awaited |= charges.keys()
                 lacked |= lacks
-                if not (lacks or _is_parked(view)):
+                if not (lacks or _is_parked(view) or any(job.in_backlog for job in view.jobs)):
                     self._could_grow.setdefault(view.key, (lacking, now))
         for view, charges in bystanders:
             needs = {number: _lacking(view) * charge for number, charge in charges.items()}

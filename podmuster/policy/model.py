@@ -263,6 +263,8 @@ class Run(Struct, frozen=True, rename="camel", omit_defaults=True):
     paused_with: int | None = None  # the workers that it had when it was paused, and may replace
     took_share: bool = False  # pods have been evicted for it, by its tenant's fair share
     ousted_at: int | None = None  # if it was then evicted itself: how many of its members had succeeded
+    # It has had its turn, but not its pods, and goes before reservations whose `since` is later than this.
+    turn_after: float | None = None
 
 
 class Claim(Struct, frozen=True):

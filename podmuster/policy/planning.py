@@ -1,7 +1,7 @@
 """One plan: who is released, who is evicted, and what to remember."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from math import inf
 
@@ -52,6 +52,7 @@ def plan(snapshot: Snapshot, now: float, reclaim_after: float = -inf, *, skippin
     reclaim.hand_over(grants)
     Guarantees(roster, space, shares, aside, skips, grants, reclaim, clock).serve()
     reservations = Reservations(roster, space, aside, skips, clock, settings.reserve_after, snapshot.longest_run)
+    reservations.repeat_postponed_turns(shares, grants)
     reservations.honour(shares, grants)
     reclaim.hand_over_again(grants)
     top_up_holds(roster, grants.holds)
@@ -99,6 +100,11 @@ class Plan:
         self.guessed = any(booking.likely < inf for booking in aside.bookings.values())
         self.growth = Growth(roster, space, shares, aside, clock.now)
         self._roster, self._shares, self._standings = roster, shares, standings
+
+    def runs_postponing(self, keys: Iterable[JobKey]) -> dict[JobKey, Run]:
+        """In place of `runs`, if these jobs' releases cannot be carried out yet. They keep their turn."""
+        runs = self.runs | {key: self._roster.postponed(key) for key in keys}
+        return {key: run for key, run in runs.items() if run != self._roster.before(key).run}
 
     def standing(self, key: JobKey) -> Standing:
         return self._standings.of(key)

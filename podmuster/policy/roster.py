@@ -7,6 +7,8 @@ from functools import cached_property
 from heapq import merge
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from podmuster.policy.demand import count_shapes, total_of
 from podmuster.policy.model import Cause, Eviction, JobKey, Pod, Run, TenantKey
 from podmuster.policy.progress import Progress
@@ -46,7 +48,7 @@ class Roster:
         self._firm: set[JobKey] = set()  # jobs with no preemptible pod
         self._unguarded: set[JobKey] = set()  # jobs that are preemptible, and under no disruption budget
         self._disrupted: Counter[str] = Counter()  # by budget
-        self._runs_before: dict[JobKey, Run] = {}
+        self._runs_before: dict[JobKey, tuple[Run, float]] = {}  # its first release, and the newest reservation then
         self.unsettled = [self.edit(job.key) for job in sorted(map(self.before, snapshot.unsettled), key=by_rank)]
 
     def current(self, key: JobKey) -> Progress:
@@ -113,15 +115,19 @@ class Roster:
         if unbound.pod.driver and not unbound.job.job.min_resources:
             self.bare_drivers.append((unbound.job, unbound.pod, unbound.node))
 
-    def note_release(self, job: Progress) -> None:
-        self._runs_before.setdefault(job.key, job.run)
+    def note_release(self, job: Progress, newest_reservation: float) -> None:
+        self._runs_before.setdefault(job.key, (job.run, newest_reservation))
+
+    def postponed(self, key: JobKey) -> Run:
+        run, newest_reservation = self._runs_before[key]
+        return replace(run, turn_after=newest_reservation)
 
     def defer(self, keys: set[JobKey]) -> None:
         """Take back these jobs' releases. They keep their turn, so reservations made as if they had started go."""
         self.deferred = keys
         for key in keys:
             job = self.edited[key] = self._snapshot.jobs[key].copy()
-            job.run = self._runs_before[key]
+            job.run, _ = self._runs_before[key]
             self.commit(job)
         for job in self.edited.values() if keys else ():
             if job.run.reservation and not job.job.run.reservation:

@@ -270,6 +270,8 @@ def _is_unsettled(progress: Progress) -> bool:
         return True
     if run.not_before is not None or run.reclaimed_at is not None or run.failing_since is not None:
         return True
+    if run.turn_after is not None:
+        return True
     if not progress.admitted:
         return progress.started
     return not progress.started or bool(progress.missing and progress.vacancies) != (run.short_since is not None)

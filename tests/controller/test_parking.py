@@ -5,7 +5,7 @@ import pytest
 from podmuster import keys, kinds
 from podmuster.controller.acting.survey import Survey
 from podmuster.controller.objects.wire import REQUIRED
-from podmuster.controller.state.parking import POD_PATIENCE, Move
+from podmuster.controller.state.parking import BACKLOG_PATIENCE, POD_PATIENCE, Move
 from podmuster.policy import JobKey, Run, plan
 from podmuster.sandbox import manifests
 from podmuster.text import timestamp
@@ -18,6 +18,7 @@ TOLERANT = {"tolerations": [TAINT | {"operator": "Exists"}]}
 class Line(World):
     def __init__(self, most=2000):
         self.clock, self.moves, self.evicted = START, [], []
+        self.backlog = False  # the Job controller does not get to the Jobs that it could start
         super().__init__()
         self.planner.parking._most = most
 
@@ -34,6 +35,9 @@ class Line(World):
     def make_pods(self, name, numbers, **options):
         for number in numbers:
             self.add_pod(f"{name}-{number}", name, **{"group": None, "min_member": "all", "index": "false"} | options)
+
+    def take_up(self, name):
+        self.put(self.job(name) | {"status": {"startTime": timestamp(self.clock)}})
 
     def limit(self, resource, hard, used):
         status = {"hard": {resource: str(hard)}, "used": {resource: str(used)}}
@@ -71,8 +75,8 @@ class Line(World):
         planner.parking.call(called)
         for view in planner.views.values():
             Survey(self.store, planner).standing(view, made)
-        for key in made.runs.keys() - called:
-            planner.views[key].memory.admission = made.runs[key]
+        for key, run in made.runs_postponing(called).items():
+            planner.views[key].memory.admission = run
             self.store.changes.jobs.add(key)
         self.evicted += [self.store.pods[each.uid].name for each in made.evictions]
         released = [self._bind(each) for each in made.releases if each.job not in called]
@@ -92,7 +96,7 @@ class Line(World):
 
     def _mark(self, job, parked):
         job["spec"]["suspend"], job["metadata"]["annotations"] = parked, {keys.PARKED: "true"} if parked else {}
-        self.put(job)
+        self.put(job | {"status": {} if parked or self.backlog else {"startTime": timestamp(self.clock)}})
         for kind, name in list(self.objects) if parked else ():
             if kind == kinds.PODS and name.rpartition("-")[0] == job["metadata"]["name"]:
                 self.delete(name)
@@ -135,6 +139,32 @@ def test_a_resumed_job_that_gets_no_pods_gives_up_its_room():
     line.submit("next", 2)
     assert line.run() == []
     assert sorted(line.run(2 * POD_PATIENCE)) == ["next-0", "next-1"]
+
+
+@pytest.fixture
+def backlogged():
+    line = Line()
+    line.add_node(2)
+    line.backlog = True
+    line.submit("first", 2, parked=True)
+    line.submit("next", 2)
+    assert line.run() + line.run(4 * POD_PATIENCE) == []
+    return line
+
+
+def test_a_resumed_job_keeps_its_turn_while_the_job_controller_is_behind(backlogged):
+    backlogged.make_pods("first", range(2))
+    assert sorted(backlogged.run()) == ["first-0", "first-1"]
+
+
+def test_the_wait_for_its_pods_begins_when_the_job_controller_gets_to_it(backlogged):
+    backlogged.take_up("first")
+    assert backlogged.run(POD_PATIENCE / 2) == []
+    assert sorted(backlogged.run(POD_PATIENCE)) == ["next-0", "next-1"]
+
+
+def test_room_is_not_kept_for_ever_while_the_job_controller_is_down(backlogged):
+    assert sorted(backlogged.run(BACKLOG_PATIENCE)) == ["next-0", "next-1"]
 
 
 def test_one_job_is_resumed_to_learn_what_admission_adds_and_its_like_follow():
@@ -274,6 +304,16 @@ def test_quota_is_not_kept_for_ever_for_a_job_whose_pods_never_come(roomy):
     assert roomy.parked() == ["good"]
     roomy.run(200)
     assert roomy.parked() == []
+
+
+def test_quota_is_kept_for_a_job_that_the_job_controller_has_not_got_to(roomy):
+    roomy.backlog = True
+    roomy.limit("pods", 10, 0)
+    roomy.submit("first", 8, pods=0)
+    roomy.submit("next", 4, pods=0)
+    roomy.run()
+    roomy.run(200)
+    assert roomy.parked() == ["next"]
 
 
 def test_a_gang_that_waits_for_gpu_quota_holds_up_gpu_jobs_only(roomy):

@@ -285,3 +285,31 @@ def test_overrunners_go_for_a_mixed_gang_though_each_of_its_shapes_fits_already(
     world.submit("mixed", 1, cpu=3, min_member=2)
     world.add_pods("mixed", 1, shape(2))
     assert len(world.step(20).evictions) == 2
+
+
+@pytest.mark.parametrize("passing", [False, True])
+def test_a_postponed_job_keeps_its_turn_before_those_that_reserve_behind_it(passing):
+    world = World(4, reserve_after=0)
+    if passing:
+        world.node(1, gpu=1)
+        world.submit("busy", like=shape(1, gpu=1))
+        world.submit("elsewhere", like=shape(1, gpu=1, node_selector=(("gpus", "true"),)))
+        world.change_node("n1", labels={"gpus": "true"})
+        world.step()
+    world.submit("first", 4)
+    world.submit("second", 4)
+    world.step(1, postponing={"first"})
+    assert world.jobs["second"].run.reservation
+    rest = world.step(1, postponing={"first"})
+    assert (rest.releases, rest.runs) == ([], {})
+    assert {(each.job.name, each.backfilled) for each in world.step(1).releases} == {("first", passing)}
+    assert world.jobs["first"].run.turn_after is None
+
+
+def test_a_postponed_job_loses_its_turn_once_it_would_delay_the_reservation_that_it_passed():
+    world = reserved()
+    world.submit("small", 2, pod={"max_runtime": 90})
+    world.step(postponing={"small"})
+    assert world.jobs["small"].run.turn_after is not None
+    assert not world.step(20).releases
+    assert world.jobs["small"].run.turn_after is None

@@ -101,13 +101,16 @@ def test_applying_a_plan_and_planning_again_changes_nothing():
             bind_as_planned(world)
 
 
-def test_plans_come_to_rest_even_when_they_evict():
+@pytest.mark.parametrize("parked", [0, 0.6])
+def test_plans_come_to_rest_even_when_they_evict_or_are_postponed(parked):
     """The controller plans again after every plan that acts, so this keeps it from spinning."""
     most = 0
     for seed in [*SEEDS[:40], 294, 360, 397]:
+        rng = Random(seed)
         for world in history(seed):
             world.explains, acting = False, 0
-            while outcome(world.step(bind=False))[:3] != ([], [], {}):
+            podless = {name for name, job in world.jobs.items() if not job.run.admitted_at and rng.random() < parked}
+            while outcome(world.step(bind=False, postponing=podless))[:3] != ([], [], {}):
                 acting += 1
                 assert acting <= 3, seed
             most = max(most, acting)

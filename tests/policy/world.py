@@ -122,11 +122,14 @@ class World:
     def running(self):
         return {name: len(pods) for name in self.jobs if (pods := self.pods(name, PodState.BOUND))}
 
-    def step(self, after=0, bind=True, search=True):
+    def step(self, after=0, bind=True, search=True, postponing=()):
         """Let time pass, plan, and apply the plan. Pods are bound where it put them."""
         self.now += after
         self.snapshot.age(self.now)
         result = self.last = plan(self.snapshot, self.now, self.now + (0 if search else 3))
+        postponed = {each.job for each in result.releases if each.job.name in postponing}
+        result.runs = result.runs_postponing(postponed)
+        result.releases = [each for each in result.releases if each.job not in postponed]
         if self.explains:
             self.standings = {name: result.standing(job.key) for name, job in self.jobs.items()}
         self.shares = {share.name: share for share in result.shares()}

@@ -109,7 +109,7 @@ class Grants:
         self, job: Progress, ask: Ask, placement: Placement | None, passing: bool, within_hold: bool = False
     ) -> None:
         if ask.pods:
-            self._roster.note_release(job)
+            self._roster.note_release(job, self._aside.newest)
         marked = passing or (job.run.backfilled and job.owed and ask.minimum)
         asked, ask = ask, self._in_domain(ask, placement)
         nodes = self._place(ask, placement)
@@ -121,7 +121,7 @@ class Grants:
             job.follow(pod.shape for pod in ask.pods)
         if placement and job.job.topology_preferred:
             self._homes[job.key] = self._home(job) | self._space.nodes.named(spot.node for spot in placement.spots)
-        job.remember(blocked_by=None)
+        job.remember(blocked_by=None, turn_after=None)
         if marked and not job.run.backfilled:
             job.remember(backfilled=True)
         if ask.terms.preemptible:

@@ -1,5 +1,6 @@
 """Reservations: keeping, starting, moving and making them."""
 
+from itertools import groupby
 from math import inf
 
 from msgspec.structs import replace
@@ -60,6 +61,16 @@ class Reservations:
         self._held_back: set[JobKey] = set()  # by others' guarantees
         self._roster, self._space, self._aside, self._skips, self._clock = roster, space, aside, skips, clock
 
+    def repeat_postponed_turns(self, shares: Shares, grants: Grants) -> None:
+        """Among the reservations that there were at the time: later ones were made as if these jobs had started."""
+        turns = [(after, job) for job in self._roster.unsettled if (after := job.run.turn_after) is not None]
+        turns.sort(key=lambda each: (each[0], not each[1].run.reservation))
+        for after, alike in groupby(turns, key=lambda each: each[0]):
+            self._lay_out(shares, grants, newest=after)
+            for _, job in alike:
+                if not grants.start(job, passing=bool(self._aside.bookings) and not job.run.reservation):
+                    job.remember(turn_after=None)
+
     def honour(self, shares: Shares, grants: Grants) -> None:
         """Lay out every reservation before any job starts, so that none is delayed by another."""
         holders = self._lay_out(shares, grants)
@@ -87,14 +98,14 @@ class Reservations:
             self._clear(job, ask)
         return opening is not None
 
-    def _lay_out(self, shares: Shares, grants: Grants) -> list[tuple[Progress, Ask]]:
+    def _lay_out(self, shares: Shares, grants: Grants, newest: float = inf) -> list[tuple[Progress, Ask]]:
         for key in list(self._aside.bookings):
             self._aside.unbook(key)
         holders = []
         for job in self._roster.edited.values():
             ask = job.ask if job.run.reservation or job.owed else None
             if ask and self._may_have_one(job, ask, shares, grants) and (job.run.reservation or self.has_waited(job)):
-                holders.append((job, ask))
+                holders += [(job, ask)] if self._since(job) <= newest else []
             elif job.run.reservation:
                 job.remember(reservation=None)
         # Others may be waiting for a started job to end, so it chooses first.
@@ -209,3 +220,4 @@ class Reservations:
         start = None if held_back else start
         shuns = job.run.reservation.shuns if job.run.reservation and opening.nodes else ()
         job.remember(reservation=Reservation(opening.nodes, self._since(job), start, self._guesses_until(job), shuns))
+        self._aside.newest = max(self._aside.newest, self._since(job))

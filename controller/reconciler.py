@@ -21,13 +21,14 @@ from podmuster.controller.state.planner import Planner
 from podmuster.controller.state.store import Store
 from podmuster.controller.workqueue import earliest
 from podmuster.kube import Client
-from podmuster.policy import JobKey, Plan, plan
+from podmuster.policy import JobKey, Plan, Run, plan
 
 log = logging.getLogger(__name__)
 
 _RELEASE_THREADS = 8
 _DEAR_PLAN = 0.05  # seconds of CPU
 _PAUSE_PER_COST = 10
+_MOST_RESTLESS_PLANS = 8
 
 
 class Reconciler:
@@ -57,6 +58,7 @@ class Reconciler:
         self._pool = Pool(store, self._planner, Writer(client, MOST_IN_FLIGHT, leading, post), settings)
         self._plan: Plan | None = None
         self._reclaim_after = 0.0
+        self._restless_plans = 0
 
     @property
     def learner(self) -> Learner:
@@ -123,7 +125,9 @@ class Reconciler:
         self._planner.parking.call(called)
         self._actions.release((each for each in self._plan.releases if each.job not in called), now)
         self._actions.evict(self._plan.evictions)
-        self._remember(self._plan, called, now)
+        runs = self._plan.runs_postponing(called)
+        if not self._goes_in_circles(self._plan, called, runs):
+            self._remember(runs, now)
         self._publisher.notice_plan()
         return self._plan
 
@@ -137,8 +141,14 @@ class Reconciler:
             self._reclaim_after = now + _PAUSE_PER_COST * cost
         return made
 
-    def _remember(self, made: Plan, called: set[JobKey], now: float) -> None:
-        for key, run in made.runs_postponing(called).items():
+    def _goes_in_circles(self, made: Plan, called: set[JobKey], runs: dict[JobKey, Run]) -> bool:
+        """Each plan places called jobs anew, so they and a reservation can swap places until their pods are there."""
+        restless = runs and called and not made.evictions and all(each.job in called for each in made.releases)
+        self._restless_plans = self._restless_plans % _MOST_RESTLESS_PLANS + 1 if restless else 0
+        return self._restless_plans == _MOST_RESTLESS_PLANS
+
+    def _remember(self, runs: dict[JobKey, Run], now: float) -> None:
+        for key, run in runs.items():
             memory = self._planner.views[key].memory
             if memory.ended:
                 continue

@@ -4,12 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from podmuster import kinds
+from podmuster import keys, kinds
 from podmuster.controller import reconciler
 from podmuster.controller.acting.actions import Actions
 from podmuster.controller.acting.survey import Survey
 from podmuster.errors import ApiError
 from podmuster.policy import Cause, Eviction, JobKey, Run, plan
+from podmuster.sandbox import manifests
 from tests.controller.world import KEY, SETTINGS, World
 
 
@@ -42,7 +43,7 @@ def test_a_job_that_cannot_be_explained_does_not_silence_the_others():
 def test_job_quotas_are_written_though_a_plan_never_settles(monkeypatch):
     def restless(*arguments):
         made = plan(*arguments)
-        made.runs[KEY] = Run()
+        made.runs[KEY] = Run(requeues=1)
         return made
 
     published = []
@@ -52,6 +53,27 @@ def test_job_quotas_are_written_though_a_plan_never_settles(monkeypatch):
     world.add_pod("a")
     due = reconciler.Reconciler(None, world.store, SETTINGS, lambda: False, print).step()
     assert (due, len(published)) == (0, 1)
+
+
+def test_plans_that_go_in_circles_around_a_resumed_job_are_not_followed_for_ever(monkeypatch):
+    def restless(snapshot, *arguments):
+        made = plan(snapshot, *arguments)
+        made.runs[KEY] = Run(backfilled=not snapshot.jobs[KEY].run.backfilled)
+        return made
+
+    monkeypatch.setattr(reconciler, "plan", restless)
+    monkeypatch.setattr(reconciler.Publisher, "work", lambda *_: None)
+    world, parked = World(), manifests.job("parked", 1, job_spec={"suspend": True})
+    parked["metadata"]["annotations"] = {keys.PARKED: "true"}
+    world.add_node(8)
+    world.add_pod("a", min_member=2)
+    world.put(parked)
+    leader = reconciler.Reconciler(None, world.store, SETTINGS, lambda: False, print)
+    goes_on = []
+    for _ in range(10):
+        leader.step()
+        goes_on.append(world.store.changes.bears_on_plan)
+    assert (goes_on[0], goes_on[-1]) == (True, False)
 
 
 @pytest.mark.parametrize(("cost", "put_off"), [(0.01, False), (0.2, True)])

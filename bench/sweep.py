@@ -17,9 +17,8 @@ log = logging.getLogger(__name__)
 _AT_ONCE = 4
 
 
-def sweep(sizes: Sizes, _rounds: int, into: Results) -> None:
-    """One round, since it takes ten minutes."""
-    for name, most_gated in ((results.PODMUSTER, sizes.most_gated), (results.UNPARKED, 0)):
+def sweep(sizes: Sizes, rounds: int, into: Results) -> None:
+    for name, most_gated in rounds * ((results.PODMUSTER, sizes.most_gated), (results.UNPARKED, 0)):
         readings = _sweep(sizes, most_gated)
         log.info("sweep, %s: %s", name, ", ".join(f"{value:.4g}" for value in readings.values()))
         into.add(name, readings)

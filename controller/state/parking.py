@@ -147,7 +147,7 @@ class Parking:
         self._stale, self._not_before = False, now + _PAUSE + PAUSE_PER_JOB * len(self._views)
         if self._total > self._most:
             self._park_the_last(snapshot)
-        elif self._total < _REFILL * self._most:
+        elif self._runs_low:
             self._resume_the_first(snapshot)
         return quotas_due
 
@@ -176,6 +176,11 @@ class Parking:
             if not self._likenesses.knows(key.namespace, template):
                 self._likenesses.learn(key.namespace, template, template)
                 self._order(key, Move.RESUME)
+
+    @property
+    def _runs_low(self) -> bool:
+        """Only what has gone is made up for: a burst of new pods would slow the releases that fall into it."""
+        return self._total < _REFILL * self._most
 
     def _is_parked(self, key: JobKey) -> bool:
         return key in self._parked.get(key.namespace, ())
@@ -282,7 +287,7 @@ class Parking:
         lines = {tenant: (job.key for job in line) for tenant, line in snapshot.lines.items()}
         turns = sorted((self._gated_of[tenant], tenant) for tenant in lines)
         room_left = True
-        while turns:
+        while turns and self._runs_low:
             _, tenant = heapq.heappop(turns)
             if (key := next(self._free_to_go(lines[tenant]), None)) is None:
                 continue
@@ -291,8 +296,9 @@ class Parking:
                 heapq.heappush(turns, (self._gated_of[tenant], tenant))
             else:
                 room_left = False
-        for key in list(self._free_to_go(key for each in self._parked.values() for key in each)) if room_left else ():
-            if self._has_room_for(key):
+        others = self._free_to_go(key for each in self._parked.values() for key in each)
+        for key in list(others) if room_left and self._runs_low else ():
+            if self._runs_low and self._has_room_for(key):
                 self._order(key, Move.RESUME)
 
     def _free_to_go(self, keys: Iterable[JobKey]) -> Iterator[JobKey]:

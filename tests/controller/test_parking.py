@@ -115,6 +115,20 @@ def test_the_back_of_the_longest_line_is_parked_and_a_short_line_is_left_alone()
     assert line.parked() == ["j4"]
 
 
+def test_one_job_is_resumed_for_each_that_starts():
+    line = Line(most=40)
+    line.add_node(2)
+    for number in range(25):
+        line.submit(f"j{number}", 2, parked=number > 18)
+    line.run()
+    for number in range(3):
+        line.end(f"j{number}-0")
+        line.end(f"j{number}-1")
+        line.moves = []
+        line.run()
+        assert line.moves == [(Move.RESUME, f"j{19 + number}")]
+
+
 def test_a_large_gang_keeps_its_room_for_as_long_as_its_pods_keep_coming():
     line = Line(most=100)
     line.add_node(10)

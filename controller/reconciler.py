@@ -29,6 +29,7 @@ _RELEASE_THREADS = 8
 _DEAR_PLAN = 0.05  # seconds of CPU
 _PAUSE_PER_COST = 10
 _MOST_RESTLESS_PLANS = 8
+_IDLE_PLAN_GAP = 0.05  # seconds between plans while no job asks for room, as when a gang's pods arrive or are bound
 
 
 class Reconciler:
@@ -59,6 +60,7 @@ class Reconciler:
         self._plan: Plan | None = None
         self._reclaim_after = 0.0
         self._restless_plans = 0
+        self._idle_plan_at = 0.0
 
     @property
     def learner(self) -> Learner:
@@ -78,7 +80,7 @@ class Reconciler:
         previous = self._plan
         current = self._round(time.time())
         if current is None:
-            return 0
+            return self._idle_plan_at
         busy = self._urgent.in_flight > 0
         next_parking = self._planner.parking.balance(self._planner.snapshot, time.time())
         next_lost = self._lost.work(time.time())
@@ -105,7 +107,7 @@ class Reconciler:
         set_gauges((), ())
 
     def _round(self, now: float) -> Plan | None:
-        """None if the plan failed, and the next may not."""
+        """None if the plan can wait, or has failed and the next may not."""
         previous, self._plan = self._plan, None
         changes = self._planner.refresh(now)
         self._publisher.notice(changes, now)
@@ -115,11 +117,15 @@ class Reconciler:
         if previous and not changes.bears_on_plan and (previous.wake_at is None or previous.wake_at > now):
             self._plan = previous
             return previous
+        if now < self._idle_plan_at and not self._planner.snapshot.has_asks:
+            return None
+        self._idle_plan_at = 0
         try:
             self._plan = self._make_plan(now)
         except Exception as error:
             self._planner.mirror.find_fault(error, lambda snapshot: plan(snapshot, now, self._reclaim_after), now)
             return None
+        self._idle_plan_at = now + _IDLE_PLAN_GAP
         # A job that needs stand-ins gets the same room from each plan, until its real pods are there.
         called = {each.job for each in self._plan.releases if each.uid not in self._store.pods}
         self._planner.parking.call(called)

@@ -64,6 +64,10 @@ class Snapshot:
         self._guessed_at: dict[JobKey, tuple[float, float]] = {}  # as of when, and the first of the ends
         self._guessed_ends: list[tuple[float, JobKey]] = []  # a heap, with some that no longer hold
 
+    @property
+    def has_asks(self) -> bool:
+        return bool(self.lines) or any(self.jobs[key].ask for key in self.unsettled)
+
     def age(self, now: float) -> None:
         """Expect more of the pods that have outlasted their guess. Call it before a plan."""
         self._now = max(now, self._now)

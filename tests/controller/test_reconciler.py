@@ -76,6 +76,25 @@ def test_plans_that_go_in_circles_around_a_resumed_job_are_not_followed_for_ever
     assert (goes_on[0], goes_on[-1]) == (True, False)
 
 
+def test_a_plan_waits_a_moment_only_while_no_job_asks_for_room(monkeypatch):
+    times, now = [], [2e9]
+    monkeypatch.setattr(reconciler, "plan", lambda *arguments: times.append(arguments[1]) or plan(*arguments))
+    monkeypatch.setattr(reconciler, "time", SimpleNamespace(time=lambda: now[0], thread_time=lambda: 0))
+    monkeypatch.setattr(reconciler.Publisher, "work", lambda *_: None)
+    world = World()
+    leader = reconciler.Reconciler(None, world.store, SETTINGS, lambda: False, print)
+    for name in "ab":
+        world.add_pod(name, min_member=3)
+        due = leader.step()
+    assert (len(times), due > now[0]) == (1, True)
+    now[0] = due
+    leader.step()
+    assert len(times) == 2
+    world.add_pod("c", min_member=3)
+    leader.step()
+    assert len(times) == 3
+
+
 @pytest.mark.parametrize(("cost", "put_off"), [(0.01, False), (0.2, True)])
 def test_only_a_dear_plan_puts_off_the_next_search_for_work_to_reclaim(monkeypatch, cost, put_off):
     cpu, searches = [0], []

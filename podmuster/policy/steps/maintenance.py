@@ -12,6 +12,10 @@ from podmuster.policy.steps.steering import LONGEST_AVOID_LIST
 
 
 def keep_off_maintenance(releases: list[Release], roster: Roster, space: Space) -> list[Release]:
+    marked = {each.pod.uid: each.pod.shape for each in roster.unbound if each.pod.shape.outlasts is not None}
+    if not marked:
+        return releases
+
     @cache
     def closed_to(shape: Shape) -> frozenset[str]:
         unmarked = replace(shape, outlasts=None)
@@ -23,7 +27,6 @@ def keep_off_maintenance(releases: list[Release], roster: Roster, space: Space) 
             return replace(release, only_nodes=(release.node,), avoid_nodes=(), shortlist=())
         return replace(release, avoid_nodes=tuple(sorted(avoided)))
 
-    marked = {each.pod.uid: each.pod.shape for each in roster.unbound if each.pod.shape.outlasts is not None}
     return [
         kept_off(each, marked[each.uid]) if each.uid in marked and not each.only_nodes else each for each in releases
     ]

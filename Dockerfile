@@ -15,6 +15,8 @@ RUN python3 -m venv --without-pip /opt/podmuster \
 FROM ${BASE}
 COPY --from=build /opt/podmuster /opt/podmuster
 ENV PATH=/opt/podmuster/bin:/usr/local/bin:/usr/bin:/bin PYTHONUNBUFFERED=1
+# Python runs one thread at a time, so a heap for each only costs memory.
+ENV MALLOC_ARENA_MAX=1
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
 ENTRYPOINT ["podmuster"]

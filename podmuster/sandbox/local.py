@@ -111,8 +111,8 @@ class Installation:
         return Part(self._start("controller", [f"--metrics-port={port}", *flags]), port, port)
 
     def _start(self, part: str, flags: Sequence[str]) -> Process:
-        # -P: a folder named podmuster in the working directory is not this package.
-        command = [sys.executable, "-P", "-m", "podmuster", part, *self._cluster_flags]
+        # One heap, as in the image. -P: a folder named podmuster in the working directory is not this package.
+        command = ["env", "MALLOC_ARENA_MAX=1", sys.executable, "-P", "-m", "podmuster", part, *self._cluster_flags]
         common = [f"--as={install.account(part)}", f"--namespace={install.NAMESPACE}", f"--host={LOOPBACK}"]
         return self._supervisor.start(part, [*command, *common, *flags])
 

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from math import inf
 
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 _RELEASE_THREADS = 8
 _DEAR_PLAN = 0.05  # seconds of CPU
 _PAUSE_PER_COST = 10
-_MOST_RESTLESS_PLANS = 8
+_LONGEST_CIRCLE = 8  # plans
 _IDLE_PLAN_GAP = 0.05  # seconds between plans while no job asks for room, as when a gang's pods arrive or are bound
 
 
@@ -59,8 +60,8 @@ class Reconciler:
         self._pool = Pool(store, self._planner, Writer(client, MOST_IN_FLIGHT, leading, post), settings)
         self._plan: Plan | None = None
         self._reclaim_after = 0.0
-        self._restless_plans = 0
-        self._idle_plan_at = 0.0
+        self._last_runs: deque[dict[JobKey, Run]] = deque(maxlen=_LONGEST_CIRCLE)
+        self._planned_at = 0.0
 
     @property
     def learner(self) -> Learner:
@@ -80,7 +81,7 @@ class Reconciler:
         previous = self._plan
         current = self._round(time.time())
         if current is None:
-            return self._idle_plan_at
+            return self._planned_at and self._planned_at + _IDLE_PLAN_GAP
         busy = self._urgent.in_flight > 0
         next_parking = self._planner.parking.balance(self._planner.snapshot, time.time())
         next_lost = self._lost.work(time.time())
@@ -117,22 +118,22 @@ class Reconciler:
         if previous and not changes.bears_on_plan and (previous.wake_at is None or previous.wake_at > now):
             self._plan = previous
             return previous
-        if now < self._idle_plan_at and not self._planner.snapshot.has_asks:
+        if self._planned_at <= now < self._planned_at + _IDLE_PLAN_GAP and not self._planner.snapshot.has_asks:
             return None
-        self._idle_plan_at = 0
+        self._planned_at = 0
         try:
             self._plan = self._make_plan(now)
         except Exception as error:
             self._planner.mirror.find_fault(error, lambda snapshot: plan(snapshot, now, self._reclaim_after), now)
             return None
-        self._idle_plan_at = now + _IDLE_PLAN_GAP
+        self._planned_at = now
         # A job that needs stand-ins gets the same room from each plan, until its real pods are there.
         called = {each.job for each in self._plan.releases if each.uid not in self._store.pods}
         self._planner.parking.call(called)
         self._actions.release((each for each in self._plan.releases if each.job not in called), now)
         self._actions.evict(self._plan.evictions)
         runs = self._plan.runs_postponing(called)
-        if not self._goes_in_circles(self._plan, called, runs):
+        if not self._goes_in_circles(called, runs):
             self._remember(runs, now)
         self._publisher.notice_plan()
         return self._plan
@@ -147,11 +148,14 @@ class Reconciler:
             self._reclaim_after = now + _PAUSE_PER_COST * cost
         return made
 
-    def _goes_in_circles(self, made: Plan, called: set[JobKey], runs: dict[JobKey, Run]) -> bool:
+    def _goes_in_circles(self, called: set[JobKey], runs: dict[JobKey, Run]) -> bool:
         """Each plan places called jobs anew, so they and a reservation can swap places until their pods are there."""
-        restless = runs and called and not made.evictions and all(each.job in called for each in made.releases)
-        self._restless_plans = self._restless_plans % _MOST_RESTLESS_PLANS + 1 if restless else 0
-        return self._restless_plans == _MOST_RESTLESS_PLANS
+        circling = runs in self._last_runs
+        if called and runs and not circling:
+            self._last_runs.append(runs)
+        else:
+            self._last_runs.clear()
+        return circling
 
     def _remember(self, runs: dict[JobKey, Run], now: float) -> None:
         for key, run in runs.items():

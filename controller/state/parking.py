@@ -296,10 +296,10 @@ class Parking:
                 heapq.heappush(turns, (self._gated_of[tenant], tenant))
             else:
                 room_left = False
-        others = self._free_to_go(key for each in self._parked.values() for key in each)
-        for key in list(others) if room_left and self._runs_low else ():
-            if self._runs_low and self._has_room_for(key):
-                self._order(key, Move.RESUME)
+        if room_left and not turns:
+            for key in list(self._free_to_go(key for each in self._parked.values() for key in each)):
+                if self._runs_low and self._has_room_for(key):
+                    self._order(key, Move.RESUME)
 
     def _free_to_go(self, keys: Iterable[JobKey]) -> Iterator[JobKey]:
         return (key for key in keys if self._is_parked(key) and key not in self.quota_turns.behind)

@@ -234,6 +234,15 @@ class Hold(Struct, frozen=True, rename="camel", omit_defaults=True):
     peak: int = 0  # the most workers that the job has had in it
 
 
+class Turn(Struct, frozen=True, omit_defaults=True):
+    """What a job was granted when it had no pods to release."""
+
+    after: float  # it goes before the reservations whose `since` is later
+    nodes: tuple[str, ...]
+    pods: int
+    backfilled: bool = False
+
+
 class Run(Struct, frozen=True, rename="camel", omit_defaults=True):
     """The policy's memory of a job, stored in its JobQuota. It can be lost, or lag behind the pods."""
 
@@ -263,8 +272,7 @@ class Run(Struct, frozen=True, rename="camel", omit_defaults=True):
     paused_with: int | None = None  # the workers that it had when it was paused, and may replace
     took_share: bool = False  # pods have been evicted for it, by its tenant's fair share
     ousted_at: int | None = None  # if it was then evicted itself: how many of its members had succeeded
-    # It has had its turn, but not its pods, and goes before reservations whose `since` is later than this.
-    turn_after: float | None = None
+    turn: Turn | None = None
 
 
 class Claim(Struct, frozen=True):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from podmuster.policy.demand import count_shapes, total_of
-from podmuster.policy.model import Cause, Eviction, JobKey, Pod, Run, TenantKey
+from podmuster.policy.model import Cause, Eviction, JobKey, Pod, Run, TenantKey, Turn
 from podmuster.policy.progress import Progress
 from podmuster.policy.shares import Shares, interruptible
 from podmuster.policy.snapshot import Snapshot, Stuck, by_rank
@@ -48,7 +48,7 @@ class Roster:
         self._firm: set[JobKey] = set()  # jobs with no preemptible pod
         self._unguarded: set[JobKey] = set()  # jobs that are preemptible, and under no disruption budget
         self._disrupted: Counter[str] = Counter()  # by budget
-        self._runs_before: dict[JobKey, tuple[Run, float]] = {}  # its first release, and the newest reservation then
+        self._runs_before: dict[JobKey, tuple[Run, float]] = {}  # a job's first release, and the newest `since` then
         self.unsettled = [self.edit(job.key) for job in sorted(map(self.before, snapshot.unsettled), key=by_rank)]
 
     def current(self, key: JobKey) -> Progress:
@@ -119,8 +119,11 @@ class Roster:
         self._runs_before.setdefault(job.key, (job.run, newest_reservation))
 
     def postponed(self, key: JobKey) -> Run:
-        run, newest_reservation = self._runs_before[key]
-        return replace(run, turn_after=newest_reservation)
+        job, (run, newest_reservation) = self.edited[key], self._runs_before[key]
+        nodes = {each.node for each in self.unbound if each.job.key == key and each.node}
+        nodes.update(job.run.hold.nodes if job.run.hold else ())
+        after = run.turn.after if run.turn else newest_reservation
+        return replace(run, turn=Turn(after, tuple(sorted(nodes)), job.next, job.run.backfilled))
 
     def defer(self, keys: set[JobKey]) -> None:
         """Take back these jobs' releases. They keep their turn, so reservations made as if they had started go."""

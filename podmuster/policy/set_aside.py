@@ -61,8 +61,8 @@ class SetAside:
         self.pods_cleared_for: Counter[TenantKey] = Counter()
         self.spoken_for = self._reserved = space.nodes.named(())  # the first has nodes with held room too
         self.disturbed = False  # a reservation may now be better laid out otherwise
-        self.newest_passed = -inf  # the `since` of the newest reservation that this plan has let a guest past
-        self.newest = 0.0  # and that of the newest that it has laid out so far
+        self.newest_passed = -inf  # the `since` of the newest reservation that this plan has let a job past
+        self.newest = max((each.since for job, _ in self._holders if (each := job.run.reservation)), default=0.0)
         self._space, self._now = space, now
         self._booking_on: dict[str, Booking] = {}
         self._spare = space.nodes.empty.fork()  # on reserved nodes: what others may keep past the start

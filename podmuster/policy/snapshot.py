@@ -265,6 +265,7 @@ def _is_unsettled(progress: Progress) -> bool:
         progress.unbound
         or run.hold
         or run.reservation
+        or run.turn
         or progress.owed
         or progress.has_choice
         or progress.pause_is_news
@@ -273,8 +274,6 @@ def _is_unsettled(progress: Progress) -> bool:
     if progress.troubled or progress.awaits_recovery or run.under_since is not None or run.blocked_by or run.unsteered:
         return True
     if run.not_before is not None or run.reclaimed_at is not None or run.failing_since is not None:
-        return True
-    if run.turn_after is not None:
         return True
     if not progress.admitted:
         return progress.started

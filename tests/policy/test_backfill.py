@@ -287,29 +287,46 @@ def test_overrunners_go_for_a_mixed_gang_though_each_of_its_shapes_fits_already(
     assert len(world.step(20).evictions) == 2
 
 
-@pytest.mark.parametrize("passing", [False, True])
-def test_a_postponed_job_keeps_its_turn_before_those_that_reserve_behind_it(passing):
+@pytest.mark.parametrize("least", [1, 4])
+@pytest.mark.parametrize("passing", [None, "an old reservation", "a new one"])
+def test_a_postponed_job_keeps_its_turn_before_those_that_reserve_behind_it(passing, least):
     world = World(4, reserve_after=0)
     if passing:
-        world.node(1, gpu=1)
-        world.submit("busy", like=shape(1, gpu=1))
-        world.submit("elsewhere", like=shape(1, gpu=1, node_selector=(("gpus", "true"),)))
-        world.change_node("n1", labels={"gpus": "true"})
+        world.node(1, labels={"gpus": "true"})
+        world.occupy("n1", 1)
+        world.submit("elsewhere", like=shape(1, node_selector=(("gpus", "true"),)))
+    if passing == "an old reservation":
         world.step()
-    world.submit("first", 4)
-    world.submit("second", 4)
+    world.submit("first", 4, min_member=least)
+    world.submit("second", 3)
     world.step(1, postponing={"first"})
     assert world.jobs["second"].run.reservation
     rest = world.step(1, postponing={"first"})
     assert (rest.releases, rest.runs) == ([], {})
-    assert {(each.job.name, each.backfilled) for each in world.step(1).releases} == {("first", passing)}
-    assert world.jobs["first"].run.turn_after is None
+    assert [(each.job.name, each.backfilled) for each in world.step(1).releases] == 4 * [("first", bool(passing))]
+    assert world.jobs["first"].run.turn is None
 
 
 def test_a_postponed_job_loses_its_turn_once_it_would_delay_the_reservation_that_it_passed():
     world = reserved()
     world.submit("small", 2, pod={"max_runtime": 90})
     world.step(postponing={"small"})
-    assert world.jobs["small"].run.turn_after is not None
+    assert world.jobs["small"].run.turn is not None
     assert not world.step(20).releases
-    assert world.jobs["small"].run.turn_after is None
+    assert world.jobs["small"].run.turn is None
+
+
+@pytest.mark.parametrize("reserved_first", [False, True])
+def test_a_postponed_job_whose_room_has_gone_does_not_take_a_reservations(reserved_first):
+    world, large = World(reserve_after=0), (("large", "true"),)
+    world.node(8, labels=dict(large))
+    world.node(2)
+    world.submit("busy", like=shape(5, node_selector=large), pod={"max_runtime": 100})
+    world.step()
+    world.submit("small", cpu=2, priority=-reserved_first)
+    world.submit("gang", cpu=8)
+    world.step(1, postponing={"small"})
+    assert world.jobs["small"].run.turn.nodes == ("n1",)
+    world.change_node("n1", schedulable=False)
+    assert not world.step(1).releases
+    assert world.jobs["gang"].run.reservation.start == 1100

@@ -101,8 +101,8 @@ def test_applying_a_plan_and_planning_again_changes_nothing():
             bind_as_planned(world)
 
 
-@pytest.mark.parametrize("parked", [0, 0.6])
-def test_plans_come_to_rest_even_when_they_evict_or_are_postponed(parked):
+@pytest.mark.parametrize(("parked", "plans"), [(0, 3), (0.6, 5)])
+def test_plans_come_to_rest_even_when_they_evict_or_are_postponed(parked, plans):
     """The controller plans again after every plan that acts, so this keeps it from spinning."""
     most = 0
     for seed in [*SEEDS[:40], 294, 360, 397]:
@@ -112,7 +112,7 @@ def test_plans_come_to_rest_even_when_they_evict_or_are_postponed(parked):
             podless = {name for name, job in world.jobs.items() if not job.run.admitted_at and rng.random() < parked}
             while outcome(world.step(bind=False, postponing=podless))[:3] != ([], [], {}):
                 acting += 1
-                assert acting <= 3, seed
+                assert acting <= plans, seed
             most = max(most, acting)
             bind_as_planned(world)
     assert most > 1

@@ -110,6 +110,7 @@ class Grants:
     ) -> None:
         if ask.pods:
             self._roster.note_release(job, self._aside.newest)
+            self._aside.newest_passed = max(self._aside.newest_passed, self._aside.newest)
         marked = passing or (job.run.backfilled and job.owed and ask.minimum)
         asked, ask = ask, self._in_domain(ask, placement)
         nodes = self._place(ask, placement)
@@ -121,7 +122,7 @@ class Grants:
             job.follow(pod.shape for pod in ask.pods)
         if placement and job.job.topology_preferred:
             self._homes[job.key] = self._home(job) | self._space.nodes.named(spot.node for spot in placement.spots)
-        job.remember(blocked_by=None, turn_after=None)
+        job.remember(blocked_by=None, turn=None)
         if marked and not job.run.backfilled:
             job.remember(backfilled=True)
         if ask.terms.preemptible:

@@ -63,13 +63,15 @@ class Reservations:
 
     def repeat_postponed_turns(self, shares: Shares, grants: Grants) -> None:
         """Among the reservations that there were at the time: later ones were made as if these jobs had started."""
-        turns = [(after, job) for job in self._roster.unsettled if (after := job.run.turn_after) is not None]
-        turns.sort(key=lambda each: (each[0], not each[1].run.reservation))
-        for after, alike in groupby(turns, key=lambda each: each[0]):
+        turns = [(job.run.turn, job) for job in self._roster.unsettled if job.run.turn]
+        turns.sort(key=lambda each: (each[0].after, not each[1].run.reservation))
+        for after, alike in groupby(turns, key=lambda each: each[0].after):
             self._lay_out(shares, grants, newest=after)
-            for _, job in alike:
-                if not grants.start(job, passing=bool(self._aside.bookings) and not job.run.reservation):
-                    job.remember(turn_after=None)
+            for turn, job in alike:
+                elsewhere = self._space.nodes.every() - self._space.nodes.named(turn.nodes)
+                while job.next < turn.pods and grants.start(job, turn.backfilled, elsewhere):
+                    pass
+                job.remember(turn=None)
 
     def honour(self, shares: Shares, grants: Grants) -> None:
         """Lay out every reservation before any job starts, so that none is delayed by another."""
@@ -105,7 +107,8 @@ class Reservations:
         for job in self._roster.edited.values():
             ask = job.ask if job.run.reservation or job.owed else None
             if ask and self._may_have_one(job, ask, shares, grants) and (job.run.reservation or self.has_waited(job)):
-                holders += [(job, ask)] if self._since(job) <= newest else []
+                if self._since(job) <= newest:
+                    holders.append((job, ask))
             elif job.run.reservation:
                 job.remember(reservation=None)
         # Others may be waiting for a started job to end, so it chooses first.

@@ -112,7 +112,16 @@ class Installation:
 
     def _start(self, part: str, flags: Sequence[str]) -> Process:
         # One heap, as in the image. -P: a folder named podmuster in the working directory is not this package.
-        command = ["env", "MALLOC_ARENA_MAX=1", sys.executable, "-P", "-m", "podmuster", part, *self._cluster_flags]
+        command = [
+            "/usr/bin/env",
+            "MALLOC_ARENA_MAX=1",
+            sys.executable,
+            "-P",
+            "-m",
+            "podmuster",
+            part,
+            *self._cluster_flags,
+        ]
         common = [f"--as={install.account(part)}", f"--namespace={install.NAMESPACE}", f"--host={LOOPBACK}"]
         return self._supervisor.start(part, [*command, *common, *flags])
 

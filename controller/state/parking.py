@@ -30,7 +30,7 @@ BACKLOG_PATIENCE = 300  # until the Job controller gets to it, which by default 
 _REFILL = 0.9  # of the most gated pods: below this, Jobs are resumed ahead of their turn
 _PAUSE = 0.2
 _MOST_WITH_SAMPLES = 1.25  # of the most gated pods
-_MOST_CALLS = 2  # once its stand-ins have fitted so often, and its pods have not, its template is not believed
+_MOST_CALLS = 2  # once its pods have so often not come, or not fitted, its template is not believed
 
 
 class Move(Enum):
@@ -258,6 +258,8 @@ class Parking:
         elif view.stand_ins and self._coming[key].until > now and view.memory.admission.admitted_at is None:
             view.look_again = earliest(view.look_again, self._coming[key].until)
         else:
+            if view.stand_ins and view.memory.admission.admitted_at is None:
+                self._calls[key] += 1
             view.stand_ins = ()
             del self._coming[key]
 

@@ -17,6 +17,7 @@ from podmuster.reasons import Reason, Wait, waits_in_vain
 _PAUSE = 0.25
 PAUSE_PER_JOB = 0.00002
 _STALLED_AFTER = 90  # the Job controller tries to make a pod at least once a minute
+_FIRST_RETRY = 4 * _STALLED_AFTER
 # These are given before the policy asks whether any node would do.
 _MASKING = (Reason.RESOURCE_QUOTA, Reason.QUEUE_LIMIT, Reason.ROOM_GUARANTEED)
 _BEHIND = "is parked until its namespace's ResourceQuota has room for its pods, after those of earlier jobs"
@@ -42,6 +43,24 @@ class _Limit(NamedTuple):
         return max(requests.get(resource, 0), limits.get(resource, 0) if self.name.startswith("limits.") else 0)
 
 
+class _Chance(NamedTuple):
+    """A time in which a job that gains no pod keeps its claim on the quota."""
+
+    start: float
+    end: float
+
+    def next_change(self, now: float) -> float:
+        return self.start if now < self.start else self.end
+
+
+def _chance(since: float, now: float) -> _Chance:
+    """The present one or the next. They come ever more seldom: what refused its pods may have been mended."""
+    after = 0
+    while since + after + _STALLED_AFTER <= now:
+        after = 2 * after or _FIRST_RETRY
+    return _Chance(since + after, since + after + _STALLED_AFTER)
+
+
 class QuotaTurns:
     """In the line's order, jobs get what is left of a quota. The first gang that does not fit keeps the rest out."""
 
@@ -49,9 +68,7 @@ class QuotaTurns:
         self.behind: set[JobKey] = set()  # these are to have no pods yet
         self._store, self._views = store, views
         self._sharers: dict[str, list[JobKey]] = {}  # by namespace: the first incomplete gangs that have pods
-        self._could_grow: dict[
-            JobKey, tuple[int, float]
-        ] = {}  # the pods that it lacks, and since when they have fitted
+        self._could_grow: dict[JobKey, tuple[int, float]] = {}  # the pods that it lacks, and since when they fit
         self._in_vain: set[JobKey] = set()  # with all their pods, these would still not start
         self._stale, self._not_before, self._next_stall = False, 0.0, inf
 
@@ -85,8 +102,9 @@ class QuotaTurns:
             self.behind.update(view.key for view in self._behind(namespace, line, now))
             self._sharers[namespace] = [view.key for view in line if view.ready and _lacking(view)][:2]
         self._store.changes.jobs |= before ^ self.behind
-        stalls = (since + _STALLED_AFTER for _, since in self._could_grow.values())
-        self._next_stall = min((each for each in stalls if each > now), default=inf)
+        self._next_stall = min(
+            (_chance(since, now).next_change(now) for _, since in self._could_grow.values()), default=inf
+        )
         return None if self._next_stall == inf else self._next_stall
 
     def note_wait(self, key: JobKey, wait: Wait | None) -> bool:
@@ -128,6 +146,7 @@ class QuotaTurns:
         lasting = cache(lambda: self._beside_endless_pods(namespace, limits))
         awaited: set[int] = set()  # the limits that earlier jobs need more of
         short: set[int] = set()  # those that a gang, or a job of higher priority, waits for
+        promised: set[int] = set()  # those that have room for such a job, which has yet to take it
         lacked: set[int] = set()  # those that other jobs wait for
         bystanders = []  # nobody waits for these, and they give way like the last in line
         for view in line:
@@ -135,13 +154,16 @@ class QuotaTurns:
             lacking, least = _lacking(view), view.terms.min_member
             lacks = {number for number, charge in charges.items() if lacking and lacking * charge > left[number]}
             hopeless = lacks and any(least * charge > lasting()[number] for number, charge in charges.items())
-            if short & charges.keys():
+            goes_first = least > 1 or view.terms.priority > line[-1].terms.priority
+            most = sum(job.remaining_replicas for job in view.jobs) if _is_parked(view) else 0
+            if short & charges.keys() or any(most * charges[each] > left[each] for each in promised & charges.keys()):
                 yield view
             elif hopeless or view.key in self._in_vain or self._is_paused(view) or self._has_stalled(view, now):
                 bystanders.append((view, charges))
-            elif lacks and (least > 1 or view.terms.priority > line[-1].terms.priority):
+            elif lacks and goes_first:
                 short |= lacks
-                self._could_grow.pop(view.key, None)
+                if view.key in self._could_grow and now < self._could_grow[view.key][1] + _STALLED_AFTER:
+                    del self._could_grow[view.key]
                 # It may keep the pods that it has, unless an earlier job needs their quota.
                 if awaited & charges.keys() or _is_parked(view):
                     yield view
@@ -149,6 +171,7 @@ class QuotaTurns:
                 for number, charge in charges.items():
                     left[number] -= lacking * charge
                 awaited |= charges.keys()
+                promised.update(charges if goes_first else ())
                 lacked |= lacks
                 if not (lacks or _is_parked(view) or any(job.in_backlog for job in view.jobs)):
                     self._could_grow.setdefault(view.key, (lacking, now))
@@ -168,7 +191,7 @@ class QuotaTurns:
 
     def _has_stalled(self, view: JobView, now: float) -> bool:
         """Something other than the quota keeps its pods from being made."""
-        return view.key in self._could_grow and self._could_grow[view.key][1] + _STALLED_AFTER <= now
+        return view.key in self._could_grow and now < _chance(self._could_grow[view.key][1], now).start
 
     def _beside_endless_pods(self, namespace: str, limits: list[_Limit]) -> list[int]:
         endless = [pod for pod in self._store.pods.values() if pod.namespace == namespace and pod.endless and pod.alive]

@@ -449,3 +449,44 @@ def test_an_urgent_job_of_one_pod_gets_the_quota_of_those_that_wait():
     line.submit("urgent", 1, pods=0, spec={"priorityClassName": "up"})
     line.run()
     assert sorted(line.parked()) == ["later", "waits"]
+
+
+@pytest.mark.parametrize("slow", [{}, {"min_member": None, "spec": {"priorityClassName": "up"}}])
+def test_a_job_of_one_pod_is_not_resumed_into_quota_that_a_gang_or_an_urgent_job_needs(slow):
+    line, hard = Line(), 2 if slow else 3
+    line.put({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "up"}, "value": 9})
+    line.add_node(1)
+    line.submit("running", 1)
+    line.run()
+    line.limit("pods", hard, 1)
+    line.submit("slow", 2, pods=0, **slow)
+    line.submit("single", 1, pods=0)
+    for _ in range(30):
+        line.follow_moves("single", 1, rounds=1)
+        line.limit("pods", hard, 1 + ("single" not in line.parked()))
+    assert [move for move, name in line.moves if name == "single"] == [Move.PARK]
+
+
+def test_a_job_whose_pods_were_refused_for_a_while_gets_further_chances_at_the_quota(roomy):
+    roomy.limit("pods", 3, 0)
+    roomy.submit("mended", 1, pods=0)
+    roomy.run()
+    roomy.run(100)
+    roomy.submit("hopeless", 4, pods=3)
+    roomy.limit("pods", 3, 3)
+    roomy.run()
+    assert roomy.parked() == []
+    for _ in range(30):
+        roomy.run(10)
+    assert roomy.parked() == ["hopeless"]
+
+
+def test_a_job_whose_pods_never_come_is_not_parked_and_resumed_for_ever():
+    line = Line(most=4)
+    line.add_node(4)
+    line.submit("running", 5, min_member=None)
+    line.run()
+    line.submit("broken", 4, pods=0)
+    for _ in range(60):
+        line.run(10)
+    assert line.moves == [(Move.PARK, "broken"), (Move.RESUME, "broken")] * 2

@@ -41,6 +41,7 @@ class Parked(Cluster):
         job = self.job(gang)
         job["spec"]["suspend"] = True
         job["metadata"]["annotations"] = {keys.PARKED: "true"}
+        job["status"] = {"conditions": [{"type": "Suspended", "status": "True"}]}
         return job
 
 

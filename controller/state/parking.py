@@ -31,6 +31,7 @@ _REFILL = 0.9  # of the most gated pods: below this, Jobs are resumed ahead of t
 _PAUSE = 0.2
 _MOST_WITH_SAMPLES = 1.25  # of the most gated pods
 _MOST_CALLS = 2  # once its pods have so often not come, or not fitted, its template is not believed
+_UNSEEN = Wait(Reason.MEMBERS_MISSING, "the Job controller has not got to its Job yet")
 
 
 class Move(Enum):
@@ -251,14 +252,17 @@ class Parking:
             for job in view.jobs
             if not (job.finished or job.suspended) and (lacking := self._most_of(view, job) - present[job.uid]) > 0
         ]
+        # Unparked, it would have no pods either. With stand-ins it would pass all that the Job controller still owes.
+        unseen = any(job.in_backlog and not job.was_suspended for job in view.jobs)
+        awaited = view.stand_ins and view.memory.admission.admitted_at is None and not unseen
         if parked:
             refusal = self._refusals.get(key)
-            behind = self.quota_turns.wait_of(key, self._is_believed(key))
+            behind = self.quota_turns.wait_of(key, self._is_believed(key)) or (_UNSEEN if unseen else None)
             view.obstacle = Wait(Reason.RELEASE_REFUSED, refusal) if refusal else behind
-        elif view.stand_ins and self._coming[key].until > now and view.memory.admission.admitted_at is None:
+        elif awaited and self._coming[key].until > now:
             view.look_again = earliest(view.look_again, self._coming[key].until)
         else:
-            if view.stand_ins and view.memory.admission.admitted_at is None:
+            if awaited:
                 self._calls[key] += 1
             view.stand_ins = ()
             del self._coming[key]

@@ -18,7 +18,7 @@ TOLERANT = {"tolerations": [TAINT | {"operator": "Exists"}]}
 class Line(World):
     def __init__(self, most=2000):
         self.clock, self.moves, self.evicted = START, [], []
-        self.backlog = False  # the Job controller does not get to the Jobs that it could start
+        self.backlog = False  # the Job controller does not get to new and changed Jobs
         super().__init__()
         self.planner.parking._most = most
 
@@ -37,7 +37,9 @@ class Line(World):
             self.add_pod(f"{name}-{number}", name, **{"group": None, "min_member": "all", "index": "false"} | options)
 
     def take_up(self, name):
-        self.put(self.job(name) | {"status": {"startTime": timestamp(self.clock)}})
+        job = self.job(name)
+        suspended = {"conditions": [{"type": "Suspended", "status": "True"}]}
+        self.put(job | {"status": suspended if job["spec"]["suspend"] else {"startTime": timestamp(self.clock)}})
 
     def limit(self, resource, hard, used):
         status = {"hard": {resource: str(hard)}, "used": {resource: str(used)}}
@@ -96,7 +98,9 @@ class Line(World):
 
     def _mark(self, job, parked):
         job["spec"]["suspend"], job["metadata"]["annotations"] = parked, {keys.PARKED: "true"} if parked else {}
-        self.put(job | {"status": {} if parked or self.backlog else {"startTime": timestamp(self.clock)}})
+        self.put(job)
+        if not self.backlog:
+            self.take_up(job["metadata"]["name"])
         for kind, name in list(self.objects) if parked else ():
             if kind == kinds.PODS and name.rpartition("-")[0] == job["metadata"]["name"]:
                 self.delete(name)
@@ -159,9 +163,9 @@ def test_a_resumed_job_that_gets_no_pods_gives_up_its_room():
 def backlogged():
     line = Line()
     line.add_node(2)
-    line.backlog = True
     line.submit("first", 2, parked=True)
     line.submit("next", 2)
+    line.backlog = True
     assert line.run() + line.run(4 * POD_PATIENCE) == []
     return line
 
@@ -179,6 +183,19 @@ def test_the_wait_for_its_pods_begins_when_the_job_controller_gets_to_it(backlog
 
 def test_room_is_not_kept_for_ever_while_the_job_controller_is_down(backlogged):
     assert sorted(backlogged.run(BACKLOG_PATIENCE)) == ["next-0", "next-1"]
+
+
+@pytest.mark.parametrize("most", [2, 100], ids=["left parked", "resumed ahead of its turn"])
+def test_a_parked_job_does_not_pass_earlier_ones_that_the_job_controller_still_owes_pods(most):
+    line = Line(most)
+    line.add_node(2)
+    line.backlog = True
+    line.submit("first", 2, pods=1)
+    line.submit("later", 2, parked=True)
+    assert line.run(100) == []
+    assert line.reason("later") == "MembersMissing"
+    line.make_pods("first", [1])
+    assert sorted(line.run()) == ["first-0", "first-1"]
 
 
 def test_one_job_is_resumed_to_learn_what_admission_adds_and_its_like_follow():

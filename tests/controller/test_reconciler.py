@@ -65,6 +65,7 @@ def test_plans_that_go_in_circles_around_a_resumed_job_are_not_followed_for_ever
     monkeypatch.setattr(reconciler.Publisher, "work", lambda *_: None)
     world, parked = World(), manifests.job("parked", 1, job_spec={"suspend": True})
     parked["metadata"]["annotations"] = {keys.PARKED: "true"}
+    parked["status"] = {"conditions": [{"type": "Suspended", "status": "True"}]}
     world.add_node(8)
     world.add_pod("a", min_member=2)
     world.put(parked)

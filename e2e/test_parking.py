@@ -91,7 +91,8 @@ def test_another_writer_of_suspend_is_never_fought(cluster, ns, short_fuse):
     eventually(lambda: [len(ns.pods(name)) for name in ("j5", "timed", "spelt-out")], [2, 2, 2])
     ns.patch(JOBS, "j5", {"spec": {"suspend": True}})
     cluster.add_nodes(1, cpu=64)
-    eventually(lambda: suspended(ns), ["j5", "theirs"])
+    # Until they run, an order to park one of them may still be on its way.
+    eventually(lambda: [len(ns.running(f"j{number}")) for number in range(5)], [2] * 5)
     consistently(lambda: suspended(ns), ["j5", "theirs"])
 
 

@@ -127,7 +127,9 @@ def test_the_page_follows_the_cluster_from_empty_to_busy(page, serve, cluster, p
     ns.finish(*ns.running("quick"))
     ns.create(job("broken", max_runtime="1m", job_spec={"backoffLimit": 0}, run_for=0, exit_code=1))
     finished = page.locator("#timeline .group", has_text="Finished").locator("li")
-    expect(finished).to_contain_text([re.compile("job-broken.*Failed"), re.compile("job-quick.*Backfilled")])
+    expect(finished).to_have_count(2)  # in either order, since they may end in the same second
+    expect(finished.filter(has_text="job-broken")).to_contain_text("Failed")
+    expect(finished.filter(has_text="job-quick")).to_contain_text("Backfilled")
     expect(lane("quick").locator(".backfilled")).to_be_visible()
     for word, found in (
         ("backfilled", ["job-broken", "job-quick"]),

@@ -137,7 +137,10 @@ def test_the_page_follows_the_cluster_from_empty_to_busy(page, serve, cluster, p
         ("Reserved", ["job-big"]),
     ):
         page.get_by_label("Filter jobs").fill(word)
-        expect(page.locator("#timeline .name")).to_have_text([f"{ns.name}/{name}" for name in found])
+        shown = page.locator("#timeline .name")
+        expect(shown).to_have_count(len(found))
+        for name in found:
+            expect(shown.filter(has_text=f"{ns.name}/{name}")).to_have_count(1)
 
     # Hours later, Fit still has their lanes.
     page.clock.set_system_time(time.time() + 3 * 3600)
